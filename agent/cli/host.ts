@@ -1,0 +1,16 @@
+/** All that a command may use of the process that runs it. */
+export interface Host {
+  readonly env: Readonly<Record<string, string | undefined>>;
+  readonly platform: string;
+  /** The Node executable. */
+  readonly execPath: string;
+  /** The folder of the bundle. */
+  readonly distDir: string;
+  /** Aborts on SIGINT and SIGTERM. */
+  readonly signal: AbortSignal;
+  /** Writes a result to standard output, as given. */
+  readonly print: (text: string) => void;
+  /** Writes a message and a newline to standard error, made printable. */
+  readonly tell: (message: string) => void;
+  readonly readStdin: () => Promise<Buffer>;
+}

@@ -1,0 +1,64 @@
+/** IDs and classes are lower-case hex. Strings are trimmed, and absent rather than empty. */
+interface BusDevice {
+  readonly vendorId: string;
+  readonly productId: string;
+  /** Where it is plugged in: `1-3.2` or `0000:01:00.0`. */
+  readonly port: string;
+  readonly drivers: readonly string[];
+  readonly deviceFiles: readonly string[];
+}
+
+export interface UsbDevice extends BusDevice {
+  readonly bus: "usb";
+  /** bDeviceClass, two digits. */
+  readonly class: string;
+  /** One for each interface, in interface order. */
+  readonly interfaceClasses: readonly string[];
+  readonly manufacturer?: string;
+  readonly product?: string;
+  readonly serial?: string;
+  /** The names that udev gives its serial ports under /dev/serial/by-id. */
+  readonly serialPaths: readonly string[];
+}
+
+export interface PciDevice extends BusDevice {
+  readonly bus: "pci";
+  /** Class, subclass and programming interface: six digits. */
+  readonly class: string;
+  readonly subsystemVendorId?: string;
+  readonly subsystemProductId?: string;
+  readonly virtualFunction: boolean;
+  readonly sriovTotalVfs?: string;
+}
+
+/** Any device under /sys/class or /sys/bus, with only the attributes that rules ask for. */
+export interface SubsystemDevice {
+  readonly bus: "subsystem";
+  readonly subsystem: string;
+  readonly name: string;
+  readonly drivers: readonly string[];
+  readonly attributes: ReadonlyMap<string, string>;
+}
+
+export type IdDevice = UsbDevice | PciDevice;
+export type Device = IdDevice | SubsystemDevice;
+
+/** An incomplete scan, one with problems, may add labels but never remove one. */
+export interface Scan<Found extends Device = Device> {
+  readonly devices: readonly Found[];
+  readonly problems: readonly string[];
+  /** Loaded kernel modules; read only when a NodeFeatureRule asks. */
+  readonly modules?: readonly string[];
+}
+
+export function hasIds(device: Device): device is IdDevice {
+  return device.bus !== "subsystem";
+}
+
+export function idOf(device: Pick<IdDevice, "vendorId" | "productId">): string {
+  return `${device.vendorId}:${device.productId}`;
+}
+
+export function isHub(device: Device): boolean {
+  return device.bus === "usb" && device.class === "09";
+}

@@ -1,0 +1,15 @@
+const NAME = /^[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?$/;
+const DNS_LABEL = /^[a-z0-9](?:[a-z0-9-]*[a-z0-9])?$/;
+
+export function isDnsSubdomain(text: string): boolean {
+  return text.length <= 253 && text.split(".").every((part) => DNS_LABEL.test(part));
+}
+
+export function isLabelKey(key: string): boolean {
+  const slash = key.indexOf("/");
+  return slash < 0 ? NAME.test(key) : isDnsSubdomain(key.slice(0, slash)) && NAME.test(key.slice(slash + 1));
+}
+
+export function isLabelValue(value: string): boolean {
+  return value === "" || NAME.test(value);
+}

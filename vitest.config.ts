@@ -1,0 +1,29 @@
+import { defineConfig } from "vitest/config";
+
+export default defineConfig({
+  test: {
+    globalSetup: "test/support/build-once.ts",
+    projects: [
+      {
+        test: {
+          name: "unit",
+          include: ["test/**/*.test.ts"],
+          exclude: ["test/system/**", "test/**/*.cluster.test.ts"],
+          testTimeout: 60_000,
+        },
+      },
+      {
+        test: { name: "cluster", include: ["test/**/*.cluster.test.ts"], testTimeout: 120_000, hookTimeout: 180_000 },
+      },
+      {
+        test: {
+          name: "system",
+          include: ["test/system/**/*.test.ts"],
+          testTimeout: 600_000,
+          hookTimeout: 900_000,
+          fileParallelism: false,
+        },
+      },
+    ],
+  },
+});
