@@ -1,0 +1,18 @@
+{{- $nfdText := include "hwlabel.nfdText" . -}}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "hwlabel.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "hwlabel.labels" (list . "agent") | nindent 4 }}
+data:
+  config.yaml: |
+    {{- include "hwlabel.config" . | nindent 4 }}
+{{- if regexMatch `\x00|\x{FFFD}` $nfdText }}
+{{- /* Not UTF-8, so `data` cannot hold it. */}}
+binaryData:
+  nfd-rules.yaml: {{ b64enc $nfdText }}
+{{- else if $nfdText }}
+  {{- dict "nfd-rules.yaml" $nfdText | toYaml | nindent 2 }}
+{{- end }}

@@ -1,0 +1,89 @@
+image:
+  # A placeholder: build the image, push it to your registry and name it here.
+  repository: localhost/hwlabel
+  # Empty: the chart's appVersion.
+  tag: ""
+  # sha256:...; beats the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The agent's config. A change reaches running agents without a rollout.
+# Quote IDs, classes and serials: Helm reads 0200 as the number 128.
+prefix: hwlabel
+serials: false
+# Any of hwlabel, usb-labeler, nudl and nfd.
+formats: [hwlabel]
+nudlPrefix: nudl.devic.es
+catalog: true
+# null: the agent's own list.
+pciClasses: null
+# sysfs or libusb. libusb reads a device's strings only with `privileged`.
+usbSource: sysfs
+# - name: meter
+#   match: {usb: "0403:6001", serial: "A50285BI"}
+rules: []
+# - usb: "0627:0001"
+exclude: []
+# NodeFeatureRules: a file's text (--set-file nfdRules=rules.yaml), or a list of objects.
+nfdRules: null
+# full, no-serials or "off".
+deviceAnnotation: full
+events: true
+removalGrace: 15s
+bootGrace: 2m
+pollSchedule: "*/5 * * * * *"
+logLevel: info
+
+# Runs as root with the host's /sys and /dev: for libusb, and for runtimes that hide sysfs.
+privileged: false
+
+# Holds each agent to its own Node and its own labels. Left out before Kubernetes 1.30.
+admissionPolicy:
+  enabled: true
+  # For keys that the chart cannot foresee: a NodeFeatureRule template that computes the part before the slash.
+  extraPrefixes: []
+
+# Serves /healthz, /readyz and /metrics.
+port: 8080
+resources:
+  requests:
+    cpu: 5m
+    memory: 32Mi
+  limits:
+    memory: 128Mi
+priorityClassName: system-node-critical
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations:
+  - operator: Exists
+affinity: {}
+maxUnavailable: 10%
+podLabels: {}
+podAnnotations: {}
+fullnameOverride: ""
+
+# Both need the Prometheus Operator, and the alerts need the PodMonitor.
+podMonitor:
+  enabled: false
+  interval: 60s
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}
+
+# Evicts a pod whose device has moved to another node.
+follow:
+  enabled: false
+  dryRun: false
+  resources:
+    requests:
+      cpu: 5m
+      memory: 64Mi
+    limits:
+      memory: 256Mi
+  priorityClassName: ""
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+  affinity: {}

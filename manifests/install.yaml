@@ -1,0 +1,343 @@
+# Rendered from manifests/chart by `npm run manifests`.
+# The image localhost/hwlabel is a placeholder: replace it with the one that you built and pushed (docs/install.md).
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: hwlabel
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+    pod-security.kubernetes.io/warn: restricted
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: hwlabel-events
+  labels:
+    app.kubernetes.io/name: hwlabel
+    app.kubernetes.io/instance: "hwlabel"
+    app.kubernetes.io/component: agent
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [events]
+        operations: [CREATE]
+  matchConditions:
+    - name: from-the-agent
+      expression: request.userInfo.username == 'system:serviceaccount:hwlabel:hwlabel'
+  variables:
+    # Empty for a token that is not bound to a pod on a node.
+    - name: ownNode
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
+  validations:
+    - expression: >-
+        variables.ownNode != '' &&
+        object.involvedObject.?kind.orValue('') == 'Node' &&
+        object.involvedObject.?name.orValue('') == variables.ownNode
+      message: hwlabel may record Events only about the Node that its pod runs on
+      reason: Forbidden
+    - expression: object.?reason.orValue('') in ['DeviceAdded', 'DeviceRemoved']
+      message: hwlabel may record only DeviceAdded and DeviceRemoved
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: hwlabel-nodes
+  labels:
+    app.kubernetes.io/name: hwlabel
+    app.kubernetes.io/instance: "hwlabel"
+    app.kubernetes.io/component: agent
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [nodes]
+        operations: [UPDATE]
+  matchConditions:
+    - name: from-the-agent
+      expression: request.userInfo.username == 'system:serviceaccount:hwlabel:hwlabel'
+  variables:
+    # Empty for a token that is not bound to a pod on a node.
+    - name: ownNode
+      expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
+    # The labels that the config can give: keys that start with one of these, and then whole keys.
+    - name: allowedStarts
+      expression: >-
+        ["hwlabel/"]
+    - name: allowedKeys
+      expression: >-
+        {}
+    - name: labels
+      expression: object.metadata.?labels.orValue({})
+    - name: oldLabels
+      expression: oldObject.metadata.?labels.orValue({})
+    - name: annotations
+      expression: object.metadata.?annotations.orValue({})
+    - name: oldAnnotations
+      expression: oldObject.metadata.?annotations.orValue({})
+    # hwlabel/owned lets the agent remove keys of an earlier config, so it may list a new key only if it may write it.
+    # CEL cannot parse JSON: the agent is held to one spelling with no escapes, and damaged text lists nothing.
+    - name: owned
+      expression: variables.annotations[?'hwlabel/owned'].orValue('')
+    - name: oldOwned
+      expression: variables.oldAnnotations[?'hwlabel/owned'].orValue('')
+    - name: oldListed
+      expression: >-
+        variables.oldOwned.matches(r'^\s*\{[\w\s":,]*"labels"\s*:\s*\[(\s*"[\w./-]+"\s*,?)*\s*\][\w\s":,]*\}\s*$')
+        ? variables.oldOwned.split('[')[1].split(']')[0].findAll(r'[\w./-]+') : []
+    - name: newlyListed
+      expression: >-
+        variables.owned == variables.oldOwned ? [] :
+        variables.owned.find(r'\[[^\]]*').findAll(r'[\w./-]+').filter(key, !(key in variables.oldListed))
+    - name: written
+      expression: variables.labels.filter(key, variables.labels[?key] != variables.oldLabels[?key])
+    # A kubelet can edit its Node's annotations, so a listing never unlocks the labels that are kept from kubelets.
+    - name: removedUnlisted
+      expression: >-
+        variables.oldLabels.filter(key, !(key in variables.labels) &&
+        (!(key in variables.oldListed) || key.contains('node-restriction.kubernetes.io/')))
+    - name: foreign
+      expression: >-
+        (variables.written + variables.removedUnlisted + variables.newlyListed).filter(key,
+        !(key in variables.allowedKeys) &&
+        !variables.allowedStarts.exists(start, key.startsWith(start)))
+  validations:
+    - expression: variables.ownNode == object.metadata.name
+      message: hwlabel may change only the Node that its pod runs on
+      reason: Forbidden
+    - expression: >-
+        object.?spec == oldObject.?spec &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?generateName == oldObject.metadata.?generateName
+      message: hwlabel may change only labels and annotations
+      reason: Forbidden
+    - expression: >-
+        [variables.annotations, variables.oldAnnotations].all(side, side.all(key,
+        key in ['hwlabel/owned', 'hwlabel/devices'] || variables.annotations[?key] == variables.oldAnnotations[?key]))
+      message: hwlabel may change no annotation but hwlabel/owned and hwlabel/devices
+      reason: Forbidden
+    - expression: >-
+        variables.owned in ['', variables.oldOwned] ||
+        variables.owned.matches(r'^\{"version":1,"labels":\[("[\w./-]+"(,"[\w./-]+")*)?\]\}$')
+      message: hwlabel/owned must be compact JSON with a version and a list of label keys
+      reason: Forbidden
+    - expression: size(variables.foreign) == 0
+      messageExpression: >-
+        'hwlabel may not set, remove or own the label ' + variables.foreign[0] +
+        '; see admissionPolicy.extraPrefixes in the chart'
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: hwlabel-events
+  labels:
+    app.kubernetes.io/name: hwlabel
+    app.kubernetes.io/instance: "hwlabel"
+    app.kubernetes.io/component: agent
+spec:
+  policyName: hwlabel-events
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: hwlabel-nodes
+  labels:
+    app.kubernetes.io/name: hwlabel
+    app.kubernetes.io/instance: "hwlabel"
+    app.kubernetes.io/component: agent
+spec:
+  policyName: hwlabel-nodes
+  validationActions: [Deny]
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: hwlabel
+  namespace: "hwlabel"
+  labels:
+    app.kubernetes.io/name: hwlabel
+    app.kubernetes.io/instance: "hwlabel"
+    app.kubernetes.io/component: agent
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/instance: hwlabel
+    app.kubernetes.io/name: hwlabel
+  name: hwlabel
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/instance: hwlabel
+    app.kubernetes.io/name: hwlabel
+  name: hwlabel
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: hwlabel
+subjects:
+  - kind: ServiceAccount
+    name: hwlabel
+    namespace: "hwlabel"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/instance: hwlabel
+    app.kubernetes.io/name: hwlabel
+  name: hwlabel
+  namespace: default
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/instance: hwlabel
+    app.kubernetes.io/name: hwlabel
+  name: hwlabel
+  namespace: default
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: hwlabel
+subjects:
+  - kind: ServiceAccount
+    name: hwlabel
+    namespace: "hwlabel"
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: hwlabel
+  namespace: "hwlabel"
+  labels:
+    app.kubernetes.io/name: hwlabel
+    app.kubernetes.io/instance: "hwlabel"
+    app.kubernetes.io/component: agent
+data:
+  config.yaml: |
+    bootGrace: 2m
+    catalog: true
+    deviceAnnotation: full
+    events: true
+    exclude: []
+    formats:
+    - hwlabel
+    logLevel: info
+    nudlPrefix: nudl.devic.es
+    pollSchedule: '*/5 * * * * *'
+    prefix: hwlabel
+    removalGrace: 15s
+    rules: []
+    serials: false
+    usbSource: sysfs
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: hwlabel
+  namespace: "hwlabel"
+  labels:
+    app.kubernetes.io/name: hwlabel
+    app.kubernetes.io/instance: "hwlabel"
+    app.kubernetes.io/component: agent
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: hwlabel
+      app.kubernetes.io/instance: "hwlabel"
+      app.kubernetes.io/component: agent
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      # Two agents on one node would undo each other's writes.
+      maxSurge: 0
+      maxUnavailable: 10%
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: agent
+        app.kubernetes.io/instance: hwlabel
+        app.kubernetes.io/name: hwlabel
+    spec:
+      serviceAccountName: hwlabel
+      enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      priorityClassName: system-node-critical
+      tolerations:
+      - operator: Exists
+      containers:
+        - name: agent
+          image: "localhost/hwlabel:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args: [run, --config=/etc/hwlabel/config.yaml, "--listen=:8080"]
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+          ports:
+            - name: http
+              containerPort: 8080
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 90
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 30
+            timeoutSeconds: 10
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 15
+            timeoutSeconds: 10
+          resources:
+            limits:
+              memory: 128Mi
+            requests:
+              cpu: 5m
+              memory: 32Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+            seccompProfile:
+              type: RuntimeDefault
+          volumeMounts:
+            # The whole folder: the kubelet never updates a subPath.
+            - {name: config, mountPath: /etc/hwlabel, readOnly: true}
+      volumes:
+        - name: config
+          configMap:
+            name: hwlabel

@@ -1,0 +1,24 @@
+import { join } from "node:path";
+import { parseAllDocuments } from "yaml";
+import { run } from "../support/control-plane/run.ts";
+import { findTool } from "../support/control-plane/tools.ts";
+
+export const manifestsDir = join(import.meta.dirname, "../../manifests");
+export const chartDir = join(manifestsDir, "chart");
+export const installFile = join(manifestsDir, "install.yaml");
+
+export async function helm(args: string[], stdin?: string) {
+  return run(await findTool("helm"), args, { stdin });
+}
+
+/** `values` is an object, or a values file's text. */
+export function renderChart(values: object | string = {}, flags: string[] = []) {
+  const release = ["hwlabel", chartDir, "--namespace=hwlabel", "--kube-version=1.34.0", "--values=-"];
+  return helm(["template", ...release, ...flags], typeof values === "string" ? values : JSON.stringify(values));
+}
+
+export function objectsIn(yaml: string) {
+  return parseAllDocuments(yaml)
+    .map((document) => document.toJS())
+    .filter(Boolean);
+}
