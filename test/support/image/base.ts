@@ -1,0 +1,29 @@
+import { mkdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { cacheDir, cached, showProgress } from "../control-plane/cache.ts";
+import { run } from "../control-plane/run.ts";
+import { which } from "../control-plane/tools.ts";
+
+export function requireProgram(name: string, remedy = `install Debian's ${name} package`) {
+  const path = which(name);
+  if (!path) throw new Error(`${name} is missing, and the image cannot be built without it: ${remedy}`);
+  return path;
+}
+
+/** A root file system that stands in for node:24-bookworm-slim with no registry: minimal Debian, and Node 24. */
+export function standInRoot() {
+  return cached(join(cacheDir, "base-bookworm-node24"), async (root) => {
+    const mmdebstrap = requireProgram("mmdebstrap");
+    const micromamba = requireProgram("micromamba", "put it on PATH, to get Node 24 from conda-forge");
+    showProgress("Making a stand-in base image from Debian's packages and conda-forge's Node 24");
+    const slim = ["doc", "info", "locale", "man"].map((folder) => `--dpkgopt=path-exclude=/usr/share/${folder}/*`);
+    await run(mmdebstrap, ["--quiet", "--variant=apt", "--format=directory", ...slim, "bookworm", root]);
+
+    const node = join(root, "opt/node");
+    const source = ["--override-channels", "--channel=conda-forge", "nodejs=24"];
+    await run(micromamba, ["create", "--yes", "--quiet", "--always-copy", `--prefix=${node}`, ...source]);
+    for (const unused of ["include", "share", "conda-meta"]) rmSync(join(node, unused), { recursive: true });
+    mkdirSync(join(root, "usr/local/bin"), { recursive: true });
+    await run("ln", ["-s", "/opt/node/bin/node", "/opt/node/bin/npm", join(root, "usr/local/bin")]);
+  });
+}
