@@ -1,0 +1,88 @@
+import { isAlias, isMap, isScalar, isSeq, LineCounter, type ParsedNode, parseAllDocuments } from "yaml";
+import { UsageError } from "../text/errors.ts";
+import { printable, quoted } from "../text/printable.ts";
+
+/** YAML with its lines. Every scalar is its source text, so that an unquoted 0200 or 3e92 stays an ID. */
+export type Tree = { readonly line: number } & (
+  | { readonly kind: "empty" }
+  | { readonly kind: "text"; readonly text: string }
+  | { readonly kind: "list"; readonly items: readonly Tree[] }
+  | { readonly kind: "map"; readonly fields: ReadonlyMap<string, Tree> }
+);
+
+export interface RuleFile {
+  readonly name: string;
+  readonly text: string;
+}
+
+const MAX_CHARACTERS = 1024 * 1024;
+const MAX_DEPTH = 64;
+const NULL = /^(?:~|null|Null|NULL|)$/;
+
+export function readDocuments(file: RuleFile): Tree[] {
+  const lines = new LineCounter();
+  const lineAt = (offset: number): number => Math.max(1, lines.linePos(offset).line);
+  const refuse = (line: number, reason: string): never => {
+    throw new UsageError(printable(`${file.name}:${line}: ${reason}`));
+  };
+  if (file.text.length > MAX_CHARACTERS) refuse(1, "the file is larger than 1 MiB; split it or remove rules");
+
+  // An alias shares its anchor's tree, and is charged what a copy would cost.
+  const anchors = new Map<string, { tree: Tree; size: number }>();
+  let size = 0;
+
+  function convert(node: ParsedNode | null, line: number, depth: number): Tree {
+    if (node === null) return { kind: "empty", line };
+    if (depth > MAX_DEPTH) refuse(line, `nested more than ${MAX_DEPTH} levels deep; this is no NodeFeatureRule`);
+    if (isAlias(node)) {
+      const anchor = anchors.get(node.source) ?? refuse(line, `no anchor ${quoted(node.source)} ends before its alias`);
+      size += anchor.size;
+      if (size > 2 * MAX_CHARACTERS) refuse(line, "aliases expand to more than 2 MiB; write the rules out");
+      return anchor.tree;
+    }
+    const before = size++;
+    const tree = convertValue(node, line, depth + 1);
+    if (node.anchor) anchors.set(node.anchor, { tree, size: size - before });
+    return tree;
+  }
+
+  function convertValue(node: ParsedNode, line: number, depth: number): Tree {
+    if (isSeq(node)) {
+      return { kind: "list", line, items: node.items.map((item) => convert(item, lineAt(item.range[0]), depth)) };
+    }
+    if (isMap(node)) {
+      const own = new Map<string, Tree>();
+      for (const pair of node.items) {
+        const keyLine = lineAt(pair.key.range[0]);
+        const key = convert(pair.key, keyLine, depth);
+        if (key.kind !== "text") return refuse(keyLine, "expected a name as the key; render any Helm template first");
+        if (own.has(key.text)) refuse(keyLine, `${quoted(key.text)} is set twice; remove one`);
+        own.set(key.text, convert(pair.value, keyLine, depth));
+      }
+      return { kind: "map", line, fields: withMerged(own) };
+    }
+    const text = isScalar(node) ? node.source : "";
+    size += text.length;
+    const isNull = isScalar(node) && node.type === "PLAIN" && !node.tag && NULL.test(text);
+    return isNull ? { kind: "empty", line } : { kind: "text", line, text };
+  }
+
+  const options = { schema: "failsafe", lineCounter: lines, prettyErrors: false, uniqueKeys: false };
+  return parseAllDocuments(file.text, options).map(({ errors: [error], contents }) => {
+    if (error) refuse(lineAt(error.pos[0]), `not valid YAML or JSON: ${error.message}`);
+    anchors.clear();
+    return convert(contents, lineAt(contents?.range[0] ?? 0), 0);
+  });
+}
+
+/** Applies the merge key `<<`: a map's own fields win, then those of the first source. */
+function withMerged(own: Map<string, Tree>): Map<string, Tree> {
+  const merge = own.get("<<");
+  const sources = merge?.kind === "list" ? merge.items : merge ? [merge] : [];
+  if (!sources.every((source) => source.kind === "map")) return own;
+  own.delete("<<");
+  for (const source of sources) {
+    for (const [name, value] of source.fields) if (!own.has(name)) own.set(name, value);
+  }
+  return own;
+}

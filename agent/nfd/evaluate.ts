@@ -1,0 +1,131 @@
+import { hasIds, idOf, type Scan } from "../devices/device.ts";
+import { compareText } from "../text/order.ts";
+import { printable, quoted } from "../text/printable.ts";
+import { productsAmongVendors } from "./advice.ts";
+import { instancesOf } from "./instances.ts";
+import { Ledger } from "./ledger.ts";
+import { matchRule, type RuleMatch } from "./match-rule.ts";
+import type { Features } from "./match-term.ts";
+import { fullKey, isDeniedKey, shortKey } from "./namespace.ts";
+import { type NfdRule, type NfdRuleSet, type OutputShape, type Outputs, orElse, ruleWarning } from "./rule.ts";
+import { runTemplate } from "./template-run.ts";
+import { isDoubt } from "./verdict.ts";
+
+export interface NfdOutcome {
+  readonly rule: string;
+  readonly matched: boolean;
+  readonly detail: string;
+}
+
+export interface NfdResult {
+  readonly labels: Map<string, string>;
+  readonly warnings: string[];
+  readonly outcomes: NfdOutcome[];
+}
+
+type Warn = (rule: NfdRule, message: string) => void;
+
+const FROM_EARLIER_RULE = "@rule.matched.";
+const EXCUSES = { yes: "", no: "", unsupported: "skipped: ", unseen: "undecided, as the scan is incomplete: " };
+
+/** Gives only labels that NFD is certain to give. Unless the scan is `complete`, none rests on an absent device. */
+export function evaluateNfdRules(rules: NfdRuleSet, scan: Scan, complete: boolean): NfdResult {
+  const warnings = new Set<string>();
+  const warn: Warn = (rule, message) => warnings.add(ruleWarning(rule, message));
+  const [labels, earlier] = [new Ledger(), new Ledger()];
+  const presentIds = new Set(scan.devices.filter(hasIds).map(idOf).sort());
+  let features: Features = {
+    instances: { "usb.device": instancesOf(scan.devices, "usb"), "pci.device": instancesOf(scan.devices, "pci") },
+    modules: scan.modules && new Set(scan.modules),
+    complete,
+  };
+
+  function run(rule: NfdRule): NfdOutcome {
+    const match = matchRule(rule, features);
+    record(rule, match, labels, earlier);
+    features = { ...features, earlier };
+    const isKnownSkipped = termsOf(rule).some((term) => term.feature === "unsupported");
+    if (match.verdict === "unsupported" && !isKnownSkipped) warn(rule, `skipped: ${match.detail}`);
+    const detail = EXCUSES[match.verdict] + (match.detail || "the rule has no conditions");
+    return { rule: rule.name, matched: match.verdict === "yes", detail: printable(detail) };
+  }
+
+  const outcomes = rules.rules.map((rule) => {
+    for (const advice of vendorAdvice(rule, presentIds)) warn(rule, advice);
+    return orElse(
+      () => run(rule),
+      ({ message }) => {
+        warn(rule, `failed: ${message}`);
+        return { rule: rule.name, matched: false, detail: printable(`failed: ${message}`) };
+      },
+    );
+  });
+  return { labels: finalLabels(labels, earlier, warn), warnings: [...warnings], outcomes };
+}
+
+function record(rule: NfdRule, match: RuleMatch, labels: Ledger, earlier: Ledger): void {
+  if (match.verdict === "no") return;
+  const [ownLabels, ownVars] = [certainOutputs(rule.labels, match), certainOutputs(rule.vars, match)];
+  const doubt = isDoubt(match.verdict) ? match.verdict : match.partial;
+  if (doubt) {
+    for (const shape of uncertainOutputs(rule.labels, match)) {
+      for (const ledger of [labels, earlier]) ledger.possibilities.push({ ...shape, doubt, rule });
+    }
+    for (const shape of uncertainOutputs(rule.vars, match)) earlier.possibilities.push({ ...shape, doubt, rule });
+  }
+  for (const [key, value] of ownLabels) {
+    if (key === fullKey(key) || !ownLabels.has(fullKey(key))) labels.set(fullKey(key), value, rule);
+  }
+  // Later rules see a key as it was written, with no prefix added.
+  for (const [key, value] of [...ownLabels, ...ownVars]) earlier.set(key, value, rule);
+}
+
+function certainOutputs({ template, fixed }: Outputs, match: RuleMatch): Map<string, string> {
+  if (match.verdict !== "yes") return new Map();
+  const outputs = new Map<string, string>();
+  for (const { key, value, fragile } of template ? runTemplate(template, match.groups) : []) {
+    if (fragile && match.partial) outputs.delete(key);
+    else outputs.set(key, value);
+  }
+  return new Map([...outputs, ...fixed]);
+}
+
+function uncertainOutputs({ fixed, templateShapes }: Outputs, match: RuleMatch): readonly OutputShape[] {
+  if (match.verdict === "yes") return templateShapes;
+  return [...templateShapes, ...[...fixed].map(([key, value]) => ({ key, wholeKey: true, value }))];
+}
+
+function finalLabels(labels: Ledger, earlier: Ledger, warn: Warn): Map<string, string> {
+  const final = new Map<string, string>();
+  for (const [key, { value, rule }] of [...labels.values].sort(([a], [b]) => compareText(a, b))) {
+    const leaveOut = (reason: string): void => warn(rule, `left out the label ${quoted(key)}: ${reason}`);
+    if (labels.rivalsOf(key, [key, shortKey(key)]).some(({ doubt }) => doubt === "unseen")) continue;
+    if (isDeniedKey(key)) {
+      leaveOut("under kubernetes.io, NFD allows only feature.node and profile.node and their subdomains");
+    } else if (!value.startsWith("@")) {
+      final.set(key, value);
+    } else if (!value.startsWith(FROM_EARLIER_RULE)) {
+      leaveOut(`the value ${quoted(value)} is not supported; only ${FROM_EARLIER_RULE}NAME is`);
+    } else {
+      const name = value.slice(FROM_EARLIER_RULE.length);
+      const [found, rivals] = [earlier.values.get(name), earlier.rivalsOf(name)];
+      const skipped = rivals.find(({ doubt }) => doubt === "unsupported")?.rule;
+      if (skipped) leaveOut(`its value may come from rule ${quoted(skipped.name)}, whose result is unknown`);
+      else if (rivals.length === 0 && found) final.set(key, found.value);
+      else if (rivals.length === 0) leaveOut(`no rule set ${quoted(name)}`);
+    }
+  }
+  return final;
+}
+
+function termsOf(rule: NfdRule): NfdRule["matchFeatures"] {
+  return [...rule.matchFeatures, ...rule.matchAny.flat()];
+}
+
+/** Reading a rule finds the products that the catalog knows; this finds others, once they are plugged in. */
+function vendorAdvice(rule: NfdRule, presentIds: ReadonlySet<string>): string[] {
+  return termsOf(rule).flatMap((term) => {
+    const vendors = term.feature === "unsupported" ? undefined : term.expressions?.get("vendor");
+    return vendors ? productsAmongVendors(vendors.values, presentIds) : [];
+  });
+}

@@ -1,0 +1,132 @@
+import { RE2JS } from "re2js";
+import { messageOf } from "../text/errors.ts";
+import { quoted } from "../text/printable.ts";
+import { suggestion } from "./fields.ts";
+import { type Expression, RuleError } from "./rule.ts";
+
+/** What is left for the regular expressions of all rules together, in compiled instructions. */
+export interface PatternBudget {
+  instructions: number;
+}
+
+type Test = Expression["test"];
+
+const MAX_PATTERN_LENGTH = 1024;
+const MAX_PATTERN_INSTRUCTIONS = 5000;
+const VERSION = /^v?(\d+)(?:\.(\d+))?(?:\.(\d+))?(?:-[\dA-Za-z.-]+)?(?:\+[\dA-Za-z.-]+)?$/;
+
+/** For each of an operator's values, the results of comparing with it that pass. */
+const COMPARISONS = new Map([
+  ["Gt", [[1]]],
+  ["Ge", [[0, 1]]],
+  ["Lt", [[-1]]],
+  ["Le", [[-1, 0]]],
+  ["GtLt", [[1], [-1]]],
+  [
+    "GeLe",
+    [
+      [0, 1],
+      [-1, 0],
+    ],
+  ],
+]);
+const LIST_OPERATORS = ["In", "NotIn", "InRegexp"];
+const OPERATORS = [...LIST_OPERATORS, "Exists", "DoesNotExist", ...COMPARISONS.keys(), "IsTrue", "IsFalse"];
+
+export function newPatternBudget(): PatternBudget {
+  return { instructions: 200_000 };
+}
+
+/** Throws a RuleError for what NFD would refuse to evaluate. The empty operator matches anything. */
+export function compileExpression(
+  op: string,
+  values: readonly string[],
+  type: string,
+  budget: PatternBudget,
+): Expression {
+  checkOperator(op, values.length);
+  const ifAbsent = op === "" || op === "DoesNotExist";
+  if (ifAbsent || op === "Exists") {
+    const ifPresent = op !== "DoesNotExist";
+    return { op, values, ifAbsent, ifPresent, test: () => ifPresent };
+  }
+  return { op, values, ifAbsent, test: valueTest(op, values, type, budget) };
+}
+
+export function passes(expression: Expression, value: string | undefined): boolean {
+  return value === undefined ? expression.ifAbsent : expression.test(value);
+}
+
+export function describeExpression({ op, values }: Expression): string {
+  const shown = [...values.slice(0, 8).map(quoted), ...(values.length > 8 ? ["..."] : [])];
+  return values.length === 0 ? op : `${op} [${shown.join(", ")}]`;
+}
+
+function checkOperator(op: string, count: number): void {
+  if (op === "" && count > 0) throw new RuleError("a value needs an op, such as In");
+  if (op !== "" && !OPERATORS.includes(op)) throw new RuleError(`unknown op ${quoted(op)}${suggestion(op, OPERATORS)}`);
+  const wanted = COMPARISONS.get(op)?.length ?? 0;
+  if (LIST_OPERATORS.includes(op)) {
+    if (count === 0) throw new RuleError(`${op} takes at least one value, got none`);
+  } else if (count !== wanted) {
+    throw new RuleError(`${op} takes ${["no value", "one value", "two values"][wanted]}, got ${count}`);
+  }
+}
+
+function valueTest(op: string, values: readonly string[], type: string, budget: PatternBudget): Test {
+  const comparison = COMPARISONS.get(op);
+  if (comparison) return comparisonTest(comparison, values, type);
+  if (op === "InRegexp") {
+    const patterns = values.map((pattern) => compilePattern(pattern, budget));
+    return (value) => patterns.some((pattern) => pattern.test(value));
+  }
+  const listed = new Set(op === "IsTrue" ? ["true"] : op === "IsFalse" ? ["false"] : values);
+  return (value) => listed.has(value) !== (op === "NotIn");
+}
+
+function compilePattern(pattern: string, budget: PatternBudget): RE2JS {
+  const refusal = (reason: string): RuleError => new RuleError(`the pattern ${quoted(pattern)} ${reason}`);
+  if (pattern.length > MAX_PATTERN_LENGTH) throw refusal(`is over ${MAX_PATTERN_LENGTH} characters; split it`);
+  if (budget.instructions <= 0) throw refusal("is one too many: those before it fill the space for patterns");
+  let compiled: RE2JS;
+  try {
+    compiled = RE2JS.compile(pattern);
+  } catch (error) {
+    throw refusal(`is not valid RE2 (${messageOf(error)})`);
+  }
+  budget.instructions -= compiled.programSize();
+  if (compiled.programSize() > MAX_PATTERN_INSTRUCTIONS) throw refusal("is too large; lower its repeat counts");
+  return compiled;
+}
+
+function comparisonTest(passing: readonly (readonly number[])[], values: readonly string[], type: string): Test {
+  if (type !== "" && type !== "version")
+    throw new RuleError(`unknown type ${quoted(type)}; expected "version" or none`);
+  const read = type === "version" ? readVersion : readInteger;
+  const bounds = values.map(read);
+  const [low, high] = bounds;
+  if (type === "" && low && high && compare(low, high) >= 0) {
+    throw new RuleError("the first value must be less than the second");
+  }
+  return (value) => bounds.every((bound, index) => passing[index]?.includes(compare(read(value), bound)));
+}
+
+function readInteger(text: string): bigint[] {
+  const number = /^[+-]?\d{1,256}$/.test(text) ? BigInt(text) : undefined;
+  if (number === undefined || BigInt.asIntN(64, number) !== number) {
+    throw new RuleError(`${quoted(text)} is not a decimal number`);
+  }
+  return [number];
+}
+
+/** As in NFD, what follows the three numbers plays no part. */
+function readVersion(text: string): bigint[] {
+  const parts = text.length <= 256 ? VERSION.exec(text) : null;
+  if (!parts) throw new RuleError(`${quoted(text)} is not a version`);
+  return [1, 2, 3].map((group) => BigInt(parts[group] ?? 0));
+}
+
+function compare(left: readonly bigint[], right: readonly bigint[]): number {
+  const differences = left.map((part, index) => part - (right[index] ?? 0n));
+  return Math.sign(Number(differences.find((difference) => difference !== 0n) ?? 0));
+}

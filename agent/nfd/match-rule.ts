@@ -1,0 +1,48 @@
+import type { Attributes } from "./instances.ts";
+import { combine, type Features, type Match, matchTerm, strongest } from "./match-term.ts";
+import type { NfdRule, Term } from "./rule.ts";
+import type { Matched } from "./template-run.ts";
+import { anyOf, isDoubt } from "./verdict.ts";
+
+export interface RuleMatch extends Match {
+  /** What templates run on: each alternative that held, then matchFeatures. */
+  readonly groups: readonly Matched[];
+}
+
+/** Stops where NFD stops, so that a term which it never reaches cannot fail the rule. */
+export function matchRule(rule: NfdRule, features: Features): RuleMatch {
+  const parts = rule.matchAny.length > 0 ? [matchAlternatives(rule, features)] : [];
+  if (rule.matchFeatures.length > 0 && parts[0]?.verdict !== "no") parts.push(matchGroup(rule.matchFeatures, features));
+  return { ...combine(parts), groups: parts.flatMap((part) => part.groups) };
+}
+
+function matchAlternatives(rule: NfdRule, features: Features): RuleMatch {
+  const tried: RuleMatch[] = [];
+  for (const terms of rule.matchAny) {
+    const match = matchGroup(terms, features);
+    tried.push(match);
+    if (match.verdict === "yes" && !rule.labels.template && !rule.vars.template) break;
+  }
+  const verdict = anyOf(tried.map((match) => match.verdict));
+  const deciding = tried.filter((match) => match.verdict === verdict);
+  return {
+    verdict,
+    detail: [...new Set(deciding.map((match) => match.detail))].join(verdict === "yes" ? "; " : "; or "),
+    groups: deciding.flatMap((match) => match.groups),
+    partial: strongest(tried.map((match) => (isDoubt(match.verdict) ? match.verdict : match.partial))),
+  };
+}
+
+function matchGroup(terms: readonly Term[], features: Features): RuleMatch {
+  const parts: Match[] = [];
+  const matched = new Map<string, readonly Attributes[]>();
+  for (const term of terms) {
+    const match = matchTerm(term, features);
+    parts.push(match);
+    if (match.verdict === "no") return { verdict: "no", detail: match.detail, groups: [] };
+    if (term.feature !== "unsupported") {
+      matched.set(term.spelling, [...(matched.get(term.spelling) ?? []), ...(match.elements ?? [])]);
+    }
+  }
+  return { ...combine(parts), groups: [matched] };
+}

@@ -1,0 +1,80 @@
+import catalog from "../rules/catalog.json" with { type: "json" };
+import { didYouMean } from "../text/nearest.ts";
+import { quoted } from "../text/printable.ts";
+import { adviceOn } from "./advice.ts";
+import type { Tree } from "./documents.ts";
+import { compileExpression, type PatternBudget } from "./expression.ts";
+import { fieldsOf, isEmpty, itemsOf, textOf } from "./fields.ts";
+import { type Expression, type FeatureTerm, RuleError } from "./rule.ts";
+import { splitAtEquals } from "./template-parse.ts";
+
+export interface Reading {
+  readonly budget: PatternBudget;
+  readonly warn: (line: number, message: string) => void;
+}
+
+const FEATURES = ["usb.device", "pci.device", "kernel.loadedmodule", "rule.matched"] as const;
+/** NFD has these, and a scan does not. */
+const UNREAD_PCI_ATTRIBUTES = ["iommu_group/type", "iommu/intel-iommu/version"];
+
+const CATALOG_IDS = new Set([
+  ...catalog.sharedIds.map(({ id }) => id),
+  ...catalog.entries.flatMap(({ match }) => match.map((known) => ("usb" in known ? known.usb : known.pci) ?? "")),
+]);
+
+/** Throws a RuleError for a term that is wrong or not supported. */
+export function readTerm(tree: Tree, reading: Reading): FeatureTerm {
+  const fields = fieldsOf(tree, "a term of matchFeatures", ["feature", "matchExpressions", "matchName"]);
+  const spelling = textOf(fields.get("feature"), "feature");
+  const feature = FEATURES.find((known) => known === spelling.toLowerCase());
+  if (!feature) throw new RuleError(unsupportedFeature(spelling), fields.get("feature")?.line ?? tree.line);
+
+  const [nameTree, setTree] = [fields.get("matchName"), fields.get("matchExpressions")];
+  const matchName = isEmpty(nameTree) ? undefined : readExpression(nameTree, "matchName", reading);
+  const expressions = isEmpty(setTree) ? undefined : readExpressions(setTree, feature, reading);
+  if (!matchName && !expressions)
+    reading.warn(tree.line, `${feature} has no matchExpressions, so the term always holds`);
+  const unread =
+    feature === "pci.device" && UNREAD_PCI_ATTRIBUTES.find((name) => expressions?.has(name) || matchName?.test(name));
+  if (unread) throw new RuleError(`the attribute "${unread}" of pci.device is not supported`, tree.line);
+  return { feature, spelling, expressions, matchName };
+}
+
+function unsupportedFeature(spelling: string): string {
+  if (spelling === "") return `a term needs a feature: one of ${FEATURES.join(", ")}`;
+  // NFD's kernel.enabledmodule is no typing mistake.
+  const likely = spelling === "kernel.enabledmodule" ? "" : didYouMean(spelling, FEATURES);
+  return `the feature ${quoted(spelling)} is not supported${likely || `; only ${FEATURES.join(", ")} are`}`;
+}
+
+function readExpressions(tree: Tree, feature: FeatureTerm["feature"], reading: Reading): Map<string, Expression> {
+  const entries = tree.kind === "list" ? tree.items.map(readListEntry) : fieldsOf(tree, "matchExpressions");
+  const expressions = new Map<string, Expression>();
+  for (const [name, entry] of entries) {
+    const expression = readExpression(entry, quoted(name), reading);
+    for (const advice of adviceOn(feature, name, expression, CATALOG_IDS)) reading.warn(entry.line, advice);
+    expressions.set(name, expression);
+  }
+  return expressions;
+}
+
+/** The short form `[name, name=value]`. */
+function readListEntry(item: Tree): [string, Tree] {
+  if (item.kind !== "text") {
+    throw new RuleError("matchExpressions: expected a map such as vendor: {op: In, value: [10c4]}", item.line);
+  }
+  const [name, text] = splitAtEquals(item.text);
+  return [name, text === undefined ? { kind: "empty", line: item.line } : { ...item, text }];
+}
+
+/** In the short forms, nothing means Exists, and a value or a list means In. */
+function readExpression(tree: Tree, what: string, { budget }: Reading): Expression {
+  const fields = tree.kind === "map" ? fieldsOf(tree, what, ["op", "value", "type"]) : undefined;
+  const op = fields ? textOf(fields.get("op"), "op") : tree.kind === "empty" ? "Exists" : "In";
+  const values = itemsOf(fields ? fields.get("value") : tree).map((item) => textOf(item, "value"));
+  try {
+    return compileExpression(op, values, textOf(fields?.get("type"), "type"), budget);
+  } catch (error) {
+    throw error instanceof RuleError ? new RuleError(`${what}: ${error.message}`, tree.line) : error;
+  }
+}

@@ -1,0 +1,80 @@
+import { UsageError } from "../text/errors.ts";
+import { didYouMean } from "../text/nearest.ts";
+import { compareText } from "../text/order.ts";
+import { printable, quoted } from "../text/printable.ts";
+import { type RuleFile, readDocuments, type Tree } from "./documents.ts";
+import { newPatternBudget } from "./expression.ts";
+import { fieldAt, fieldsOf, itemsOf, textAt } from "./fields.ts";
+import { readRule } from "./parse-rule.ts";
+import { type NfdRuleSet, orElse } from "./rule.ts";
+
+interface RuleObject {
+  readonly name: string;
+  readonly file: string;
+  readonly line: number;
+  readonly rules: readonly Tree[];
+}
+
+type Warn = (file: string, line: number, message: string) => void;
+
+const KIND = "NodeFeatureRule";
+const MAX_RULES = 1000;
+
+/** Throws a UsageError for a file that cannot be read at all. A fault in one rule is a warning. */
+export function parseNfdRules(files: readonly RuleFile[]): NfdRuleSet {
+  const warnings: string[] = [];
+  const warn: Warn = (file, line, message) => warnings.push(printable(`${file}:${line}: ${message}`));
+  const objects = files.flatMap((file) => readDocuments(file).flatMap((tree) => readObjects(tree, file.name, warn)));
+  const trees = inRunningOrder(objects, warn).flatMap(({ file, rules }) => rules.map((tree) => ({ file, tree })));
+  const excess = trees[MAX_RULES];
+  if (excess) {
+    throw new UsageError(`${excess.file}:${excess.tree.line}: more than 1,000 rules (${trees.length}); remove some`);
+  }
+
+  const budget = newPatternBudget();
+  const read = trees.map(({ file, tree }) => readRule(tree, file, budget));
+  const rules = read.map(({ rule }) => rule);
+  const terms = rules.flatMap((rule) => [...rule.matchFeatures, ...rule.matchAny.flat()]);
+  return {
+    rules,
+    warnings: [...new Set([...warnings, ...read.flatMap((result) => result.warnings)])],
+    needsModules: terms.some((term) => term.feature === "kernel.loadedmodule"),
+  };
+}
+
+function readObjects(tree: Tree, file: string, warn: Warn): RuleObject[] {
+  if (tree.kind === "empty") return [];
+  const kind = textAt(tree, "kind");
+  if (tree.kind === "list" || kind === "List" || kind === `${KIND}List`) {
+    const items = itemsOf(tree.kind === "list" ? tree : fieldAt(tree, "items"));
+    // The API server leaves the kind off the items of a typed list.
+    const isTyped = kind === `${KIND}List`;
+    return items.flatMap((item) => (isTyped ? readObject(item, file, warn) : readObjects(item, file, warn)));
+  }
+  if (kind === KIND) return [readObject(tree, file, warn)];
+  const got = kind === undefined ? "none" : quoted(kind) + didYouMean(kind, [KIND]);
+  warn(file, fieldAt(tree, "kind")?.line ?? tree.line, `skipped a document: expected kind: ${KIND}, got ${got}`);
+  return [];
+}
+
+function readObject(tree: Tree, file: string, warn: Warn): RuleObject {
+  const name = textAt(tree, "metadata", "name") ?? "";
+  const rules = itemsOf(fieldAt(tree, "spec", "rules"));
+  orElse<unknown>(
+    () =>
+      fieldsOf(fieldsOf(tree, "the object", ["apiVersion", "kind", "metadata", "spec"]).get("spec"), "spec", ["rules"]),
+    ({ message, line }) => warn(file, line ?? tree.line, `${KIND} ${quoted(name)}: ${message}`),
+  );
+  return { name, file, line: tree.line, rules };
+}
+
+/** By name, as in NFD. Of two objects with one name the later stays, as after `kubectl apply`. */
+function inRunningOrder(objects: readonly RuleObject[], warn: Warn): RuleObject[] {
+  const sorted = objects.toSorted((a, b) => compareText(a.name, b.name));
+  return sorted.filter(({ name, file, line }, index) => {
+    const next = sorted[index + 1];
+    if (name === "" || next?.name !== name) return true;
+    warn(file, line, `skipped ${KIND} ${quoted(name)}: the one at ${next.file}:${next.line} has the same name`);
+    return false;
+  });
+}

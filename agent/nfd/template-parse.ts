@@ -1,0 +1,103 @@
+import { quoted } from "../text/printable.ts";
+import { type OutputShape, RuleError, type Template, type TemplatePart } from "./rule.ts";
+
+type Token = { readonly text: string; readonly action?: undefined } | { readonly action: string };
+
+/** An open range, and the variable that names its element. */
+interface Scope {
+  readonly body: TemplatePart[];
+  readonly variable?: string;
+}
+
+const MAX_LENGTH = 64 * 1024;
+const MAX_DEPTH = 8;
+const PATH = /^(\$\w*)?((?:\.[A-Za-z_]\w*)+)$/;
+const RANGE = /^range\s+(?:(?:\$\w+\s*,\s*)?(\$\w+)\s*:=\s*)?(\S+)$/;
+const SILENT_ACTION = /^(?:range|if|else|end|with|break|continue)\b|^\/\*|^\$\w+\s*:?=/;
+
+/** The part of Go's text/template that is `range` over a feature and access to a field. Throws a RuleError. */
+export function parseTemplate(source: string): Template {
+  if (source.length > MAX_LENGTH) throw new RuleError("longer than 64 KiB");
+  const root: TemplatePart[] = [];
+  const scopes: Scope[] = [];
+  for (const token of tokenize(source)) {
+    const body = scopes.at(-1)?.body ?? root;
+    if (token.action === undefined) {
+      body.push({ kind: "text", text: token.text });
+    } else if (token.action === "end") {
+      if (!scopes.pop()) throw new RuleError("an {{ end }} has no {{ range }}");
+    } else if (!(token.action.startsWith("/*") && token.action.endsWith("*/"))) {
+      body.push(readAction(token.action, scopes));
+    }
+  }
+  if (scopes.length > 0) throw new RuleError("a {{ range }} has no {{ end }}");
+  return root;
+}
+
+/** What any Go template could give, judged by the fixed text with which each of its lines can start. */
+export function templateShapes(source: string): OutputShape[] {
+  const COMPUTED = "\0";
+  let outline = "";
+  try {
+    for (const token of tokenize(source)) {
+      outline += token.action === undefined ? token.text : SILENT_ACTION.test(token.action) ? "\f" : COMPUTED;
+    }
+  } catch {
+    return [{ key: "", wholeKey: false }];
+  }
+  // A branch or a loop may start a line anywhere, and may add to the value before it.
+  return outline.split("\n").flatMap((line) => {
+    const pieces = line.split("\f").filter((piece) => piece.trim() !== "");
+    return pieces.map((piece) => {
+      const [key = "", value] = splitAtEquals(piece.trim());
+      const [start = ""] = key.split(COMPUTED);
+      const isFixed = value !== undefined && !value.includes(COMPUTED) && pieces.length === 1 && !piece.endsWith("=");
+      return { key: start, wholeKey: value !== undefined && start === key, value: isFixed ? value : undefined };
+    });
+  });
+}
+
+export function splitAtEquals(text: string): [string, string | undefined] {
+  const at = text.indexOf("=");
+  return at < 0 ? [text, undefined] : [text.slice(0, at), text.slice(at + 1)];
+}
+
+function* tokenize(source: string): Generator<Token> {
+  let trimNext = false;
+  for (let at = 0; ; ) {
+    const open = source.indexOf("{{", at);
+    const between = source.slice(at, open < 0 ? undefined : open);
+    const text = trimNext ? between.trimStart() : between;
+    if (open < 0) return yield { text };
+    const close = source.indexOf("}}", open + 2);
+    if (close < 0) throw new RuleError("a {{ is never closed");
+    const inside = source.slice(open + 2, close);
+    const trimPrevious = /^-\s/.test(inside);
+    trimNext = /\s-$/.test(inside);
+    yield { text: trimPrevious ? text.trimEnd() : text };
+    yield { action: inside.slice(trimPrevious ? 1 : 0, trimNext ? -1 : undefined).trim() };
+    at = close + 2;
+  }
+}
+
+function readAction(action: string, scopes: Scope[]): TemplatePart {
+  const range = RANGE.exec(action);
+  const [, variable, path] = PATH.exec(range?.[2] ?? action) ?? [];
+  const names = path?.split(".").slice(1) ?? [];
+  if (range) {
+    const fromRoot = variable === "$" || (variable === undefined && scopes.length === 0);
+    if (fromRoot && names.length === 2) {
+      if (scopes.length === MAX_DEPTH) throw new RuleError(`more than ${MAX_DEPTH} nested ranges`);
+      const body: TemplatePart[] = [];
+      scopes.push({ body, variable: range[1] });
+      return { kind: "range", feature: names.join("."), body };
+    }
+  } else {
+    const depth = scopes.findLastIndex((scope) => variable === undefined || scope.variable === variable);
+    const [name, deeper] = names;
+    if (depth >= 0 && name !== undefined && deeper === undefined) return { kind: "field", depth, name };
+  }
+  throw new RuleError(
+    `${quoted(`{{ ${action} }}`)} is not supported; only {{ range .pci.device }} and, inside it, fields such as {{ .vendor }} are`,
+  );
+}
