@@ -1,0 +1,119 @@
+import type { usb } from "usb";
+import { messageOf } from "../text/errors.ts";
+import { compareText } from "../text/order.ts";
+import type { Scan, UsbDevice } from "./device.ts";
+
+export type Libusb = Pick<typeof usb, "INIT_ERROR" | "getDeviceList">;
+
+type Strings = Pick<UsbDevice, "manufacturer" | "product" | "serial">;
+
+// libusb's error codes, and the statuses of a transfer.
+const ERROR_ACCESS = -3;
+const ERROR_NO_DEVICE = -4;
+const ERROR_NOT_FOUND = -5;
+const ERROR_NOT_SUPPORTED = -12;
+const TRANSFER_STALL = 4;
+const TRANSFER_NO_DEVICE = 5;
+
+/** No permission, no device file (a pod with no /dev/bus/usb), or no driver that libusb can use (Windows). */
+const CANNOT_OPEN = [ERROR_ACCESS, ERROR_NO_DEVICE, ERROR_NOT_FOUND, ERROR_NOT_SUPPORTED];
+const US_ENGLISH = 0x0409;
+
+/** `kernelPorts` are the devices in sysfs, if there is one. They tell an empty machine from a blind libusb. */
+export async function enumerate(libusb: Libusb, kernelPorts?: readonly string[]): Promise<Scan<UsbDevice>> {
+  const blind = (what: string): Scan<UsbDevice> => ({
+    devices: [],
+    problems: [`libusb ${what}; on Linux it needs /sys and a netlink socket, and --usb-source sysfs needs only /sys`],
+  });
+  if (libusb.INIT_ERROR) {
+    if (kernelPorts?.length === 0) return { devices: [], problems: [] };
+    return blind(`failed to initialise (error ${libusb.INIT_ERROR})`);
+  }
+  const found = libusb.getDeviceList();
+  if (found.length === 0 && kernelPorts?.length) return blind(`lists none of the ${kernelPorts.length} USB devices`);
+  const scans = await Promise.all(found.map(readDevice));
+  return {
+    devices: scans.flatMap((scan) => scan.devices).sort((a, b) => compareText(a.port, b.port)),
+    problems: scans.flatMap((scan) => scan.problems),
+  };
+}
+
+async function readDevice(source: usb.Device): Promise<Scan<UsbDevice>> {
+  const { idVendor, idProduct, bDeviceClass } = source.deviceDescriptor;
+  let device: UsbDevice = {
+    bus: "usb",
+    vendorId: hex(idVendor, 4),
+    productId: hex(idProduct, 4),
+    class: hex(bDeviceClass, 2),
+    interfaceClasses: [],
+    port: source.portNumbers?.length ? `${source.busNumber}-${source.portNumbers.join(".")}` : `usb${source.busNumber}`,
+    drivers: [],
+    deviceFiles: [],
+    serialPaths: [],
+  };
+  try {
+    device = { ...device, interfaceClasses: interfaceClassesOf(source) };
+    return { devices: [{ ...device, ...(await readStrings(source)) }], problems: [] };
+  } catch (error) {
+    // Unplugged during the scan.
+    if (errnoOf(error) === ERROR_NO_DEVICE || errnoOf(error) === TRANSFER_NO_DEVICE)
+      return { devices: [], problems: [] };
+    const which = `${device.vendorId}:${device.productId} at ${device.port}`;
+    const problem = `libusb cannot read ${which}: ${messageOf(error)}; replug it, or use --usb-source sysfs`;
+    return { devices: [device], problems: [problem] };
+  }
+}
+
+function interfaceClassesOf(source: usb.Device): string[] {
+  return (source.configDescriptor?.interfaces ?? [])
+    .flatMap((settings) => settings.slice(0, 1))
+    .sort((a, b) => a.bInterfaceNumber - b.bInterfaceNumber)
+    .map((setting) => hex(setting.bInterfaceClass, 2));
+}
+
+async function readStrings(source: usb.Device): Promise<Strings> {
+  const { iManufacturer, iProduct, iSerialNumber } = source.deviceDescriptor;
+  const wanted = Object.entries({ manufacturer: iManufacturer, product: iProduct, serial: iSerialNumber }).filter(
+    ([, index]) => index !== 0,
+  );
+  if (wanted.length === 0 || !open(source)) return {};
+  // As the kernel does: the device's first language, and text up to the first NUL.
+  const languages = await readDescriptor(source, 0, 0);
+  const language = languages.length >= 2 ? languages.readUInt16LE() : US_ENGLISH;
+  const strings: Record<string, string> = {};
+  for (const [name, index] of wanted) {
+    const text = (await readDescriptor(source, index, language)).toString("utf16le").split("\0")[0]?.trim();
+    if (text) strings[name] = text;
+  }
+  return strings;
+}
+
+/** The device closes when the process ends. */
+function open(source: usb.Device): boolean {
+  try {
+    source.open(false);
+    return true;
+  } catch (error) {
+    if (CANNOT_OPEN.includes(errnoOf(error))) return false;
+    throw error;
+  }
+}
+
+/** A string descriptor without its header. A stall is the device's answer that it has no such string. */
+function readDescriptor(source: usb.Device, index: number, language: number): Promise<Buffer> {
+  const [DEVICE_TO_HOST, GET_DESCRIPTOR, STRING] = [0x80, 0x06, 0x03];
+  return new Promise((resolve, reject) => {
+    source.controlTransfer(DEVICE_TO_HOST, GET_DESCRIPTOR, (STRING << 8) | index, language, 255, (error, data) => {
+      if (error && errnoOf(error) !== TRANSFER_STALL) reject(error);
+      else resolve(!error && Buffer.isBuffer(data) ? data.subarray(2, data[0]) : Buffer.alloc(0));
+    });
+  });
+}
+
+function errnoOf(error: unknown): number {
+  return error instanceof Error && "errno" in error ? Number(error.errno) : 0;
+}
+
+function hex(value: number, digits: number): string {
+  return value.toString(16).padStart(digits, "0");
+}
