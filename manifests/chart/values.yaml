@@ -27,7 +27,7 @@ rules: []
 exclude: []
 # NodeFeatureRules: a file's text (--set-file nfdRules=rules.yaml), or a list of objects.
 nfdRules: null
-# full, no-serials or "off".
+# full, no-serials or off.
 deviceAnnotation: full
 events: true
 removalGrace: 15s

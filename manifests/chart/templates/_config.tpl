@@ -13,7 +13,7 @@
 {{- end -}}
 
 {{- define "hwlabel.config" -}}
-{{- range $key, $value := pick .Values "rules" "exclude" "pciClasses" "deviceAnnotation" -}}
+{{- range $key, $value := pick .Values "rules" "exclude" "pciClasses" -}}
   {{- include "hwlabel.requireText" (list $key $value) -}}
 {{- end -}}
 {{- $config := dict -}}
@@ -21,6 +21,8 @@
   {{- $value := index $.Values $key -}}
   {{- if not (kindIs "invalid" $value) }}{{ $_ := set $config $key $value }}{{ end -}}
 {{- end -}}
+{{- /* Helm reads an unquoted off as false. */ -}}
+{{- if kindIs "bool" .Values.deviceAnnotation }}{{ $_ := set $config "deviceAnnotation" "off" }}{{ end -}}
 {{- if .Values.nfdRules }}{{ $_ := set $config "nfdRules" "nfd-rules.yaml" }}{{ end -}}
 {{- toYaml $config -}}
 {{- end -}}
