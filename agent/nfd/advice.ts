@@ -1,7 +1,14 @@
+import catalog from "../rules/catalog.json" with { type: "json" };
 import { quoted } from "../text/printable.ts";
 import { suggestion } from "./fields.ts";
 import { ATTRIBUTE_NAMES, type DeviceFeature } from "./instances.ts";
 import type { Expression, FeatureTerm } from "./rule.ts";
+
+const CATALOG_IDS = new Set([
+  ...catalog.sharedIds.map(({ id }) => id),
+  ...catalog.entries.flatMap(({ match }) => match.map((known) => ("usb" in known ? known.usb : known.pci) ?? "")),
+]);
+const CATALOG_VENDORS = new Set([...CATALOG_IDS].map((id) => id.slice(0, 4)));
 
 const OTHER_NAMES = new Map([
   ["product", "device"],
@@ -9,13 +16,8 @@ const OTHER_NAMES = new Map([
   ["idproduct", "device"],
 ]);
 
-/** Why an expression that NFD accepts is unlikely to do what its author meant. `knownIds` are vendor:product. */
-export function adviceOn(
-  feature: FeatureTerm["feature"],
-  name: string,
-  expression: Expression,
-  knownIds: ReadonlySet<string>,
-): string[] {
+/** Why an expression that NFD accepts is unlikely to do what its author meant. */
+export function adviceOn(feature: FeatureTerm["feature"], name: string, expression: Expression): string[] {
   if (feature === "rule.matched") return [];
   if (feature === "kernel.loadedmodule") return moduleAdvice(name, expression);
   const names: readonly string[] = ATTRIBUTE_NAMES[feature];
@@ -26,15 +28,23 @@ export function adviceOn(
   }
   if (name === "serial" || name === "sriov_totalvfs" || !["In", "NotIn"].includes(expression.op)) return [];
   const advice = expression.values.flatMap((value) => spellingAdvice(feature, name, value));
-  return name === "vendor" ? [...advice, ...productsAmongVendors(expression.values, knownIds)] : advice;
+  return name === "vendor" ? [...advice, ...productsAmongVendors(expression.values, CATALOG_IDS)] : advice;
+}
+
+/** Reading a rule finds the products that the catalog knows; this finds others, once they are plugged in. */
+export function adviceOnDevices(term: FeatureTerm, presentIds: readonly string[]): string[] {
+  const vendors = term.expressions?.get("vendor")?.values ?? [];
+  if (vendors.length < 2) return [];
+  return productsAmongVendors(vendors, new Set(presentIds.filter((id) => !CATALOG_IDS.has(id))));
 }
 
 /** Catches `vendor: [0bda, 2838]`, which matches all that the first vendor makes. */
-export function productsAmongVendors(vendors: readonly string[], knownIds: ReadonlySet<string>): string[] {
+function productsAmongVendors(vendors: readonly string[], knownIds: ReadonlySet<string>): string[] {
   const listed = new Set(vendors);
   return [...knownIds].flatMap((id) => {
     const [vendor = "", product = ""] = id.split(":");
-    if (vendor === product || !listed.has(vendor) || !listed.has(product)) return [];
+    // Some products bear another maker's number: 8086:10de is a network adapter.
+    if (vendor === product || CATALOG_VENDORS.has(product) || !listed.has(vendor) || !listed.has(product)) return [];
     return `the vendor list has "${product}", the product ID of ${id}, and so matches every device of vendor ${vendor}; move it to "device"`;
   });
 }

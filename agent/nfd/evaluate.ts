@@ -1,14 +1,16 @@
 import { hasIds, idOf, type Scan } from "../devices/device.ts";
 import { compareText } from "../text/order.ts";
 import { printable, quoted } from "../text/printable.ts";
-import { productsAmongVendors } from "./advice.ts";
+import { adviceOnDevices } from "./advice.ts";
 import { instancesOf } from "./instances.ts";
 import { Ledger } from "./ledger.ts";
-import { matchRule, type RuleMatch } from "./match-rule.ts";
-import type { Features } from "./match-term.ts";
+import { deviceMatcher } from "./match-devices.ts";
+import { earlierMatcher } from "./match-earlier.ts";
+import { moduleMatcher } from "./match-modules.ts";
+import { type Features, matchRule, type RuleMatch } from "./match-rule.ts";
 import { fullKey, isDeniedKey, shortKey } from "./namespace.ts";
-import { type NfdRule, type NfdRuleSet, type OutputShape, type Outputs, orElse, ruleWarning } from "./rule.ts";
-import { runTemplate } from "./template-run.ts";
+import { type NfdRule, type NfdRuleSet, type OutputShape, type Outputs, orElse, ruleWarning, termsOf } from "./rule.ts";
+import { newTemplateBudget, runTemplate, type TemplateBudget } from "./template-run.ts";
 import { isDoubt } from "./verdict.ts";
 
 export interface NfdOutcome {
@@ -23,6 +25,13 @@ export interface NfdResult {
   readonly outcomes: NfdOutcome[];
 }
 
+interface Evaluation {
+  readonly labels: Ledger;
+  /** Labels and vars together: what rule.matched holds. */
+  readonly earlier: Ledger;
+  readonly budget: TemplateBudget;
+}
+
 type Warn = (rule: NfdRule, message: string) => void;
 
 const FROM_EARLIER_RULE = "@rule.matched.";
@@ -33,17 +42,20 @@ export function evaluateNfdRules(rules: NfdRuleSet, scan: Scan, complete: boolea
   const warnings = new Set<string>();
   const warn: Warn = (rule, message) => warnings.add(ruleWarning(rule, message));
   const [labels, earlier] = [new Ledger(), new Ledger()];
-  const presentIds = new Set(scan.devices.filter(hasIds).map(idOf).sort());
-  let features: Features = {
-    instances: { "usb.device": instancesOf(scan.devices, "usb"), "pci.device": instancesOf(scan.devices, "pci") },
-    modules: scan.modules && new Set(scan.modules),
-    complete,
+  const evaluation = { labels, earlier, budget: newTemplateBudget() };
+  // A device known by its IDs alone would pass for one that has no serial.
+  const devices = scan.devices.filter(hasIds).filter((device) => !(device.bus === "usb" && device.partial));
+  const presentIds = devices.map(idOf).sort();
+  const features: Features = {
+    "usb.device": deviceMatcher(instancesOf(devices, "usb"), complete),
+    "pci.device": deviceMatcher(instancesOf(devices, "pci"), complete),
+    "kernel.loadedmodule": moduleMatcher(scan.modules, complete),
   };
 
   function run(rule: NfdRule): NfdOutcome {
     const match = matchRule(rule, features);
-    record(rule, match, labels, earlier);
-    features = { ...features, earlier };
+    record(rule, match, evaluation);
+    features["rule.matched"] ??= earlierMatcher(earlier);
     const isKnownSkipped = termsOf(rule).some((term) => term.feature === "unsupported");
     if (match.verdict === "unsupported" && !isKnownSkipped) warn(rule, `skipped: ${match.detail}`);
     const detail = EXCUSES[match.verdict] + (match.detail || "the rule has no conditions");
@@ -51,11 +63,14 @@ export function evaluateNfdRules(rules: NfdRuleSet, scan: Scan, complete: boolea
   }
 
   const outcomes = rules.rules.map((rule) => {
-    for (const advice of vendorAdvice(rule, presentIds)) warn(rule, advice);
+    const terms = termsOf(rule).filter((term) => term.feature !== "unsupported");
+    for (const advice of terms.flatMap((term) => adviceOnDevices(term, presentIds))) warn(rule, advice);
     return orElse(
       () => run(rule),
       ({ message }) => {
         warn(rule, `failed: ${message}`);
+        // With all devices seen, it might not have failed.
+        if (!complete) record(rule, { verdict: "unseen", detail: message, groups: [] }, evaluation);
         return { rule: rule.name, matched: false, detail: printable(`failed: ${message}`) };
       },
     );
@@ -63,15 +78,15 @@ export function evaluateNfdRules(rules: NfdRuleSet, scan: Scan, complete: boolea
   return { labels: finalLabels(labels, earlier, warn), warnings: [...warnings], outcomes };
 }
 
-function record(rule: NfdRule, match: RuleMatch, labels: Ledger, earlier: Ledger): void {
+function record(rule: NfdRule, match: RuleMatch, { labels, earlier, budget }: Evaluation): void {
   if (match.verdict === "no") return;
-  const [ownLabels, ownVars] = [certainOutputs(rule.labels, match), certainOutputs(rule.vars, match)];
+  const [ownLabels, ownVars] = [certainOutputs(rule.labels, match, budget), certainOutputs(rule.vars, match, budget)];
   const doubt = isDoubt(match.verdict) ? match.verdict : match.partial;
   if (doubt) {
     for (const shape of uncertainOutputs(rule.labels, match)) {
-      for (const ledger of [labels, earlier]) ledger.possibilities.push({ ...shape, doubt, rule });
+      for (const ledger of [labels, earlier]) ledger.maybeSet({ ...shape, doubt, rule });
     }
-    for (const shape of uncertainOutputs(rule.vars, match)) earlier.possibilities.push({ ...shape, doubt, rule });
+    for (const shape of uncertainOutputs(rule.vars, match)) earlier.maybeSet({ ...shape, doubt, rule });
   }
   for (const [key, value] of ownLabels) {
     if (key === fullKey(key) || !ownLabels.has(fullKey(key))) labels.set(fullKey(key), value, rule);
@@ -80,10 +95,10 @@ function record(rule: NfdRule, match: RuleMatch, labels: Ledger, earlier: Ledger
   for (const [key, value] of [...ownLabels, ...ownVars]) earlier.set(key, value, rule);
 }
 
-function certainOutputs({ template, fixed }: Outputs, match: RuleMatch): Map<string, string> {
+function certainOutputs({ template, fixed }: Outputs, match: RuleMatch, budget: TemplateBudget): Map<string, string> {
   if (match.verdict !== "yes") return new Map();
   const outputs = new Map<string, string>();
-  for (const { key, value, fragile } of template ? runTemplate(template, match.groups) : []) {
+  for (const { key, value, fragile } of template ? runTemplate(template, match.groups, budget) : []) {
     if (fragile && match.partial) outputs.delete(key);
     else outputs.set(key, value);
   }
@@ -99,7 +114,10 @@ function finalLabels(labels: Ledger, earlier: Ledger, warn: Warn): Map<string, s
   const final = new Map<string, string>();
   for (const [key, { value, rule }] of [...labels.values].sort(([a], [b]) => compareText(a, b))) {
     const leaveOut = (reason: string): void => warn(rule, `left out the label ${quoted(key)}: ${reason}`);
-    if (labels.rivalsOf(key, [key, shortKey(key)]).some(({ doubt }) => doubt === "unseen")) continue;
+    if (
+      [key, shortKey(key)].flatMap((spelling) => labels.rivalsOf(key, spelling)).some(({ doubt }) => doubt === "unseen")
+    )
+      continue;
     if (isDeniedKey(key)) {
       leaveOut("under kubernetes.io, NFD allows only feature.node and profile.node and their subdomains");
     } else if (!value.startsWith("@")) {
@@ -116,16 +134,4 @@ function finalLabels(labels: Ledger, earlier: Ledger, warn: Warn): Map<string, s
     }
   }
   return final;
-}
-
-function termsOf(rule: NfdRule): NfdRule["matchFeatures"] {
-  return [...rule.matchFeatures, ...rule.matchAny.flat()];
-}
-
-/** Reading a rule finds the products that the catalog knows; this finds others, once they are plugged in. */
-function vendorAdvice(rule: NfdRule, presentIds: ReadonlySet<string>): string[] {
-  return termsOf(rule).flatMap((term) => {
-    const vendors = term.feature === "unsupported" ? undefined : term.expressions?.get("vendor");
-    return vendors ? productsAmongVendors(vendors.values, presentIds) : [];
-  });
 }

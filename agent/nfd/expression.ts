@@ -2,7 +2,7 @@ import { RE2JS } from "re2js";
 import { messageOf } from "../text/errors.ts";
 import { quoted } from "../text/printable.ts";
 import { suggestion } from "./fields.ts";
-import { type Expression, RuleError } from "./rule.ts";
+import { type Expression, orElse, RuleError } from "./rule.ts";
 
 /** What is left for the regular expressions of all rules together, in compiled instructions. */
 export interface PatternBudget {
@@ -55,6 +55,14 @@ export function compileExpression(
 
 export function passes(expression: Expression, value: string | undefined): boolean {
   return value === undefined ? expression.ifAbsent : expression.test(value);
+}
+
+/** Undefined if the value cannot be compared. */
+export function tryPasses(expression: Expression, value: string | undefined): boolean | undefined {
+  return orElse<boolean | undefined>(
+    () => passes(expression, value),
+    () => undefined,
+  );
 }
 
 export function describeExpression({ op, values }: Expression): string {

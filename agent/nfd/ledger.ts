@@ -9,21 +9,32 @@ export interface Possibility extends OutputShape {
 
 /** The labels or vars of the rules so far, during one evaluation. The later rule wins. */
 export class Ledger {
-  readonly values = new Map<string, { readonly value: string; readonly rule: NfdRule; readonly since: number }>();
-  readonly possibilities: Possibility[] = [];
+  readonly values = new Map<string, { readonly value: string; readonly rule: NfdRule; readonly turn: number }>();
+  readonly #possible = new Map<string, (Possibility & { readonly turn: number })[]>();
+  readonly #keyLengths = new Set<number>();
+  #turn = 0;
 
   set(key: string, value: string, rule: NfdRule): void {
-    this.values.set(key, { value, rule, since: this.possibilities.length });
+    this.values.set(key, { value, rule, turn: this.#turn++ });
   }
 
-  /** What may have given the key another value than the one it has, under any of its `spellings`. */
-  rivalsOf(key: string, spellings: readonly string[] = [key]): Possibility[] {
+  maybeSet(possibility: Possibility): void {
+    const list = this.#possible.get(possibility.key) ?? [];
+    list.push({ ...possibility, turn: this.#turn++ });
+    this.#possible.set(possibility.key, list);
+    this.#keyLengths.add(possibility.key.length);
+  }
+
+  possibilities(): Possibility[] {
+    return [...this.#possible.values()].flat();
+  }
+
+  /** What may have given the key another value than the one it has, under the given spelling of it. */
+  rivalsOf(key: string, spelling = key): Possibility[] {
     const known = this.values.get(key);
-    return this.possibilities.filter(
-      (other, index) =>
-        index >= (known?.since ?? 0) &&
-        (other.value === undefined || other.value !== known?.value) &&
-        spellings.some((spelling) => (other.wholeKey ? spelling === other.key : spelling.startsWith(other.key))),
-    );
+    return [...this.#keyLengths]
+      .flatMap((length) => (length > spelling.length ? [] : (this.#possible.get(spelling.slice(0, length)) ?? [])))
+      .filter((other) => !other.wholeKey || other.key === spelling)
+      .filter(({ turn, value }) => !known || (turn > known.turn && value !== known.value));
   }
 }

@@ -1,8 +1,11 @@
 import type { Attributes } from "./instances.ts";
-import { combine, type Features, type Match, matchTerm, strongest } from "./match-term.ts";
-import type { NfdRule, Term } from "./rule.ts";
+import { combine, type Match, type Matcher } from "./match.ts";
+import type { FeatureTerm, NfdRule, Term } from "./rule.ts";
 import type { Matched } from "./template-run.ts";
-import { anyOf, isDoubt } from "./verdict.ts";
+import { anyOf, isDoubt, strongest } from "./verdict.ts";
+
+/** As in NFD, rule.matched is missing until one rule has run. */
+export type Features = Partial<Record<FeatureTerm["feature"], Matcher>>;
 
 export interface RuleMatch extends Match {
   /** What templates run on: each alternative that held, then matchFeatures. */
@@ -45,4 +48,13 @@ function matchGroup(terms: readonly Term[], features: Features): RuleMatch {
     }
   }
   return { ...combine(parts), groups: [matched] };
+}
+
+function matchTerm(term: Term, features: Features): Match {
+  if (term.feature === "unsupported") return { verdict: "unsupported", detail: term.reason };
+  const matcher = features[term.feature];
+  if (!matcher) return { verdict: "no", detail: `${term.feature} does not exist before the first rule has run` };
+  const parts = term.expressions ? [matcher.byExpressions(term.expressions)] : [];
+  if (term.matchName && parts[0]?.verdict !== "no") parts.push(matcher.byName(term.matchName));
+  return combine(parts);
 }

@@ -5,7 +5,7 @@ import type { PatternBudget } from "./expression.ts";
 import { fieldAt, fieldsOf, itemsOf, textAt, textOf } from "./fields.ts";
 import { type Reading, readTerm } from "./parse-term.ts";
 import { type NfdRule, type Outputs, orElse, RuleError, ruleWarning, type Term } from "./rule.ts";
-import { parseTemplate, templateShapes } from "./template-parse.ts";
+import { ANY_OUTPUT, parseTemplate, templateShapes } from "./template-parse.ts";
 
 type OutputField = "labels" | "vars";
 
@@ -20,7 +20,7 @@ const FIELDS = [
   "matchAny",
   ...IGNORED_FIELDS,
 ];
-const ANYTHING: Outputs = { fixed: new Map(), templateShapes: [{ key: "", wholeKey: false }] };
+const ANYTHING: Outputs = { fixed: new Map(), templateShapes: [ANY_OUTPUT] };
 
 /** Never fails: a rule that cannot run is kept as one whose result is unknown. */
 export function readRule(tree: Tree, file: string, budget: PatternBudget): { rule: NfdRule; warnings: string[] } {

@@ -1,9 +1,9 @@
-import catalog from "../rules/catalog.json" with { type: "json" };
 import { didYouMean } from "../text/nearest.ts";
+import { compareText } from "../text/order.ts";
 import { quoted } from "../text/printable.ts";
 import { adviceOn } from "./advice.ts";
 import type { Tree } from "./documents.ts";
-import { compileExpression, type PatternBudget } from "./expression.ts";
+import { compileExpression, type PatternBudget, tryPasses } from "./expression.ts";
 import { fieldsOf, isEmpty, itemsOf, textOf } from "./fields.ts";
 import { type Expression, type FeatureTerm, RuleError } from "./rule.ts";
 import { splitAtEquals } from "./template-parse.ts";
@@ -17,11 +17,6 @@ const FEATURES = ["usb.device", "pci.device", "kernel.loadedmodule", "rule.match
 /** NFD has these, and a scan does not. */
 const UNREAD_PCI_ATTRIBUTES = ["iommu_group/type", "iommu/intel-iommu/version"];
 
-const CATALOG_IDS = new Set([
-  ...catalog.sharedIds.map(({ id }) => id),
-  ...catalog.entries.flatMap(({ match }) => match.map((known) => ("usb" in known ? known.usb : known.pci) ?? "")),
-]);
-
 /** Throws a RuleError for a term that is wrong or not supported. */
 export function readTerm(tree: Tree, reading: Reading): FeatureTerm {
   const fields = fieldsOf(tree, "a term of matchFeatures", ["feature", "matchExpressions", "matchName"]);
@@ -32,10 +27,10 @@ export function readTerm(tree: Tree, reading: Reading): FeatureTerm {
   const [nameTree, setTree] = [fields.get("matchName"), fields.get("matchExpressions")];
   const matchName = isEmpty(nameTree) ? undefined : readExpression(nameTree, "matchName", reading);
   const expressions = isEmpty(setTree) ? undefined : readExpressions(setTree, feature, reading);
-  if (!matchName && !expressions)
-    reading.warn(tree.line, `${feature} has no matchExpressions, so the term always holds`);
+  if (!matchName && !expressions) reading.warn(tree.line, "a term with no matchExpressions always holds");
   const unread =
-    feature === "pci.device" && UNREAD_PCI_ATTRIBUTES.find((name) => expressions?.has(name) || matchName?.test(name));
+    feature === "pci.device" &&
+    UNREAD_PCI_ATTRIBUTES.find((name) => expressions?.has(name) || (matchName && tryPasses(matchName, name)));
   if (unread) throw new RuleError(`the attribute "${unread}" of pci.device is not supported`, tree.line);
   return { feature, spelling, expressions, matchName };
 }
@@ -52,10 +47,10 @@ function readExpressions(tree: Tree, feature: FeatureTerm["feature"], reading: R
   const expressions = new Map<string, Expression>();
   for (const [name, entry] of entries) {
     const expression = readExpression(entry, quoted(name), reading);
-    for (const advice of adviceOn(feature, name, expression, CATALOG_IDS)) reading.warn(entry.line, advice);
+    for (const advice of adviceOn(feature, name, expression)) reading.warn(entry.line, advice);
     expressions.set(name, expression);
   }
-  return expressions;
+  return new Map([...expressions].sort(([a], [b]) => compareText(a, b)));
 }
 
 /** The short form `[name, name=value]`. */

@@ -6,7 +6,7 @@ import { type RuleFile, readDocuments, type Tree } from "./documents.ts";
 import { newPatternBudget } from "./expression.ts";
 import { fieldAt, fieldsOf, itemsOf, textAt } from "./fields.ts";
 import { readRule } from "./parse-rule.ts";
-import { type NfdRuleSet, orElse } from "./rule.ts";
+import { type NfdRuleSet, orElse, termsOf } from "./rule.ts";
 
 interface RuleObject {
   readonly name: string;
@@ -34,11 +34,10 @@ export function parseNfdRules(files: readonly RuleFile[]): NfdRuleSet {
   const budget = newPatternBudget();
   const read = trees.map(({ file, tree }) => readRule(tree, file, budget));
   const rules = read.map(({ rule }) => rule);
-  const terms = rules.flatMap((rule) => [...rule.matchFeatures, ...rule.matchAny.flat()]);
   return {
     rules,
     warnings: [...new Set([...warnings, ...read.flatMap((result) => result.warnings)])],
-    needsModules: terms.some((term) => term.feature === "kernel.loadedmodule"),
+    needsModules: rules.flatMap(termsOf).some((term) => term.feature === "kernel.loadedmodule"),
   };
 }
 

@@ -25,6 +25,7 @@ export interface FeatureTerm {
   readonly feature: DeviceFeature | "kernel.loadedmodule" | "rule.matched";
   /** The feature's name ignores case, but a template must spell it as the term does. */
   readonly spelling: string;
+  /** In the order of their names. */
   readonly expressions?: ReadonlyMap<string, Expression>;
   readonly matchName?: Expression;
 }
@@ -75,6 +76,10 @@ export class RuleError extends Error {
   ) {
     super(message);
   }
+}
+
+export function termsOf(rule: NfdRule): Term[] {
+  return [...rule.matchFeatures, ...rule.matchAny.flat()];
 }
 
 export function orElse<Result>(attempt: () => Result, recover: (error: RuleError) => Result): Result {

@@ -9,8 +9,11 @@ interface Scope {
   readonly variable?: string;
 }
 
+export const ANY_OUTPUT: OutputShape = { key: "", wholeKey: false };
+
 const MAX_LENGTH = 64 * 1024;
 const MAX_DEPTH = 8;
+const MAX_SHAPES = 100;
 const PATH = /^(\$\w*)?((?:\.[A-Za-z_]\w*)+)$/;
 const RANGE = /^range\s+(?:(?:\$\w+\s*,\s*)?(\$\w+)\s*:=\s*)?(\S+)$/;
 const SILENT_ACTION = /^(?:range|if|else|end|with|break|continue)\b|^\/\*|^\$\w+\s*:?=/;
@@ -43,10 +46,10 @@ export function templateShapes(source: string): OutputShape[] {
       outline += token.action === undefined ? token.text : SILENT_ACTION.test(token.action) ? "\f" : COMPUTED;
     }
   } catch {
-    return [{ key: "", wholeKey: false }];
+    return [ANY_OUTPUT];
   }
   // A branch or a loop may start a line anywhere, and may add to the value before it.
-  return outline.split("\n").flatMap((line) => {
+  const shapes = outline.split("\n").flatMap((line) => {
     const pieces = line.split("\f").filter((piece) => piece.trim() !== "");
     return pieces.map((piece) => {
       const [key = "", value] = splitAtEquals(piece.trim());
@@ -55,6 +58,7 @@ export function templateShapes(source: string): OutputShape[] {
       return { key: start, wholeKey: value !== undefined && start === key, value: isFixed ? value : undefined };
     });
   });
+  return shapes.length > MAX_SHAPES ? [ANY_OUTPUT] : shapes;
 }
 
 export function splitAtEquals(text: string): [string, string | undefined] {

@@ -13,17 +13,29 @@ export interface TemplateOutput {
   readonly fragile: boolean;
 }
 
+/** What is left for the templates of all rules in one evaluation, in characters. */
+export interface TemplateBudget {
+  work: number;
+}
+
 const MAX_WORK = 200_000;
 const STEP = 10;
+const NEW_LINE = { text: "", blank: true, inValue: false, spansRange: false, fragile: false };
+
+export function newTemplateBudget(): TemplateBudget {
+  return { work: 5 * MAX_WORK };
+}
 
 /** Runs once for each group of terms that matched, within one limit on work. Throws a RuleError. */
-export function runTemplate(template: Template, groups: readonly Matched[]): TemplateOutput[] {
+export function runTemplate(template: Template, groups: readonly Matched[], budget: TemplateBudget): TemplateOutput[] {
   const outputs: TemplateOutput[] = [];
   let work = 0;
-  let line = { text: "", blank: true, inValue: false, spansRange: false, fragile: false };
+  let line = { ...NEW_LINE };
 
   function charge(amount: number): void {
     work += amount;
+    budget.work -= amount;
+    if (budget.work < 0) throw new RuleError("the templates of all rules together give too much text");
     if (work > MAX_WORK) throw new RuleError("the template gives too much text; range over fewer elements");
   }
 
@@ -31,7 +43,7 @@ export function runTemplate(template: Template, groups: readonly Matched[]): Tem
     const [key, value] = splitAtEquals(line.text.trim());
     if (value !== undefined) outputs.push({ key, value, fragile: line.fragile });
     else if (key !== "") throw new RuleError(`the template gives ${quoted(key)}; expected key=value`);
-    line = { text: "", blank: true, inValue: false, spansRange: false, fragile: false };
+    line = { ...NEW_LINE };
   }
 
   function write(text: string): void {
@@ -63,7 +75,9 @@ export function runTemplate(template: Template, groups: readonly Matched[]): Tem
           throw new RuleError(`the template ranges over .${part.feature}, which the matching terms do not name`);
         for (const element of found) {
           line.spansRange ||= !line.blank;
+          const before = line;
           run(part.body, matched, [...elements, element]);
+          line.fragile ||= line === before && !line.blank;
         }
         line.spansRange ||= !line.blank;
       }

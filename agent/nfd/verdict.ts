@@ -18,3 +18,7 @@ export function anyOf(verdicts: readonly Verdict[]): Verdict {
 export function isDoubt(verdict: Verdict): verdict is Doubt {
   return verdict !== "yes" && verdict !== "no";
 }
+
+export function strongest(doubts: readonly (Doubt | undefined)[]): Doubt | undefined {
+  return doubts.includes("unseen") ? "unseen" : doubts.find(Boolean);
+}

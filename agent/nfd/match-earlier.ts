@@ -1,0 +1,60 @@
+import { compareText } from "../text/order.ts";
+import { quoted } from "../text/printable.ts";
+import { describeExpression, passes, tryPasses } from "./expression.ts";
+import type { Attributes } from "./instances.ts";
+import type { Ledger, Possibility } from "./ledger.ts";
+import { combine, describeFailure, describeValue, type Match, type Matcher } from "./match.ts";
+import type { Expression } from "./rule.ts";
+import { anyOf, strongest } from "./verdict.ts";
+
+/** rule.matched: the labels and vars of earlier rules. It is undecided where one of those rules was. */
+export function earlierMatcher(earlier: Ledger): Matcher {
+  return {
+    byExpressions: (expressions) =>
+      combine([...expressions].map(([name, expression]) => matchValue(earlier, name, expression))),
+    byName: (expression) => matchNames(earlier, expression),
+  };
+}
+
+function matchValue(earlier: Ledger, name: string, expression: Expression): Match {
+  const value = earlier.values.get(name)?.value;
+  const holds = passes(expression, value);
+  const rivals = earlier.rivalsOf(name);
+  const contrary = rivals.filter(
+    (rival) => holds !== (rival.value === undefined ? expression.ifPresent : tryPasses(expression, rival.value)),
+  );
+  if (contrary.length > 0) return undecided(quoted(name), contrary);
+  const subject = `rule.matched ${quoted(name)}`;
+  if (!holds) return { verdict: "no", detail: describeFailure(subject, value, expression) };
+  return {
+    verdict: "yes",
+    detail: describeValue(subject, value),
+    elements: [element(name, value ?? "")],
+    partial: strongest(rivals.map((rival) => rival.doubt)),
+  };
+}
+
+function matchNames(earlier: Ledger, expression: Expression): Match {
+  const found = [...earlier.values].filter(([key]) => expression.test(key)).sort(([a], [b]) => compareText(a, b));
+  const others = earlier.possibilities().filter(({ key, wholeKey }) => !wholeKey || tryPasses(expression, key));
+  const wanted = `a name ${describeExpression(expression)}`;
+  if (found.length === 0) {
+    return others.length > 0 ? undecided(wanted, others) : { verdict: "no", detail: `no earlier rule set ${wanted}` };
+  }
+  return {
+    verdict: "yes",
+    detail: `rule.matched ${found.map(([key]) => quoted(key)).join(", ")}`,
+    elements: found.map(([key, { value }]) => element(key, value)),
+    partial: strongest(others.map((other) => other.doubt)),
+  };
+}
+
+function undecided(what: string, causes: readonly Possibility[]): Match {
+  const verdict = anyOf(causes.map((cause) => cause.doubt));
+  const rule = causes.find((cause) => cause.doubt === verdict)?.rule;
+  return { verdict, detail: `it reads ${what} from rule ${quoted(rule?.name ?? "")}, whose result is unknown` };
+}
+
+function element(name: string, value: string): Attributes {
+  return new Map(Object.entries({ Name: name, Value: value }));
+}

@@ -1,0 +1,46 @@
+import { quoted } from "../text/printable.ts";
+import { describeExpression } from "./expression.ts";
+import type { Attributes } from "./instances.ts";
+import type { Expression, FeatureTerm } from "./rule.ts";
+import { allOf, type Doubt, strongest, type Verdict } from "./verdict.ts";
+
+export interface Match {
+  readonly verdict: Verdict;
+  /** What matched, or else what failed. */
+  readonly detail: string;
+  readonly elements?: readonly Attributes[];
+  /** Set if there may be more elements, or other values in them. */
+  readonly partial?: Doubt;
+}
+
+/** How one feature answers the two parts of a term. Either throws a RuleError where NFD fails the rule. */
+export interface Matcher {
+  readonly byExpressions: (expressions: NonNullable<FeatureTerm["expressions"]>) => Match;
+  readonly byName: (name: Expression) => Match;
+}
+
+/** Holds if all hold. Otherwise the detail is that of the part which decided. */
+export function combine(parts: readonly Match[]): Match {
+  const verdict = allOf(parts.map((part) => part.verdict));
+  const details = parts.filter((part) => part.verdict === verdict).map((part) => part.detail);
+  return {
+    verdict,
+    detail: (verdict === "yes" ? details.filter(Boolean).join("; ") : details[0]) ?? "",
+    elements: parts.flatMap((part) => part.elements ?? []),
+    partial: strongest(parts.map((part) => part.partial)),
+  };
+}
+
+/** A match needs one element. An incomplete scan may have missed it, or others like it. */
+export function anyFound(elements: readonly Attributes[], detail: string, complete: boolean): Match {
+  const partial = complete ? undefined : "unseen";
+  return elements.length > 0 ? { verdict: "yes", detail, elements, partial } : { verdict: partial ?? "no", detail };
+}
+
+export function describeValue(name: string, value: string | undefined): string {
+  return `${name} is ${value === undefined ? "absent" : quoted(value)}`;
+}
+
+export function describeFailure(name: string, value: string | undefined, expression: Expression): string {
+  return `${describeValue(name, value)}, which fails ${describeExpression(expression)}`;
+}
