@@ -8,6 +8,7 @@ export type Libusb = Pick<typeof usb, "INIT_ERROR" | "getDeviceList">;
 type Strings = Pick<UsbDevice, "manufacturer" | "product" | "serial">;
 
 // libusb's error codes, and the statuses of a transfer.
+const ERROR_IO = -1;
 const ERROR_ACCESS = -3;
 const ERROR_NO_DEVICE = -4;
 const ERROR_NOT_FOUND = -5;
@@ -15,8 +16,12 @@ const ERROR_NOT_SUPPORTED = -12;
 const TRANSFER_STALL = 4;
 const TRANSFER_NO_DEVICE = 5;
 
-/** No permission, no device file (a pod with no /dev/bus/usb), or no driver that libusb can use (Windows). */
-const CANNOT_OPEN = [ERROR_ACCESS, ERROR_NO_DEVICE, ERROR_NOT_FOUND, ERROR_NOT_SUPPORTED];
+/**
+ * No permission (libusb reports a container's EPERM as an I/O error), no device file (a pod with no /dev/bus/usb),
+ * or no driver that libusb can use (Windows).
+ */
+const CANNOT_OPEN = [ERROR_IO, ERROR_ACCESS, ERROR_NO_DEVICE, ERROR_NOT_FOUND, ERROR_NOT_SUPPORTED];
+const GONE = [ERROR_NO_DEVICE, TRANSFER_NO_DEVICE];
 const US_ENGLISH = 0x0409;
 
 /** `kernelPorts` are the devices in sysfs, if there is one. They tell an empty machine from a blind libusb. */
@@ -56,11 +61,10 @@ async function readDevice(source: usb.Device): Promise<Scan<UsbDevice>> {
     return { devices: [{ ...device, ...(await readStrings(source)) }], problems: [] };
   } catch (error) {
     // Unplugged during the scan.
-    if (errnoOf(error) === ERROR_NO_DEVICE || errnoOf(error) === TRANSFER_NO_DEVICE)
-      return { devices: [], problems: [] };
+    if (GONE.includes(errnoOf(error))) return { devices: [], problems: [] };
     const which = `${device.vendorId}:${device.productId} at ${device.port}`;
     const problem = `libusb cannot read ${which}: ${messageOf(error)}; replug it, or use --usb-source sysfs`;
-    return { devices: [device], problems: [problem] };
+    return { devices: [{ ...device, partial: true }], problems: [problem] };
   }
 }
 

@@ -14,19 +14,32 @@ export interface LibusbOptions {
 
 const REMEDY = "on Linux, --usb-source sysfs needs no libusb";
 
+/** Scripts whose killed process has yet to end. Starting more behind a stuck one would only fill the memory. */
+const lingering = new Set<string>();
+
 /**
  * Each scan is a new process: libusb's list stays frozen where udevd's events do not arrive, as in a pod, and native
  * code that hangs or crashes must not take the agent with it. Never rejects.
  */
 export function scanUsbWithLibusb({ execPath, distDir, timeoutMs = 10_000 }: LibusbOptions): Promise<Scan<UsbDevice>> {
+  const script = join(distDir, "libusb-child.js");
   return new Promise<Scan<UsbDevice>>((resolve) => {
-    const args = [join(distDir, "libusb-child.js")];
-    const child = execFile(execPath, args, { killSignal: "SIGKILL", windowsHide: true }, (error, stdout, stderr) => {
-      clearTimeout(deadline);
-      resolve(error ? failed(describeExit(error, stderr)) : (readScan(stdout) ?? failed("gave an unreadable answer")));
-    });
+    if (lingering.has(script)) return resolve(failed("that timed out is still running; a device may need replugging"));
+    const child = execFile(
+      execPath,
+      [script],
+      { killSignal: "SIGKILL", windowsHide: true },
+      (error, stdout, stderr) => {
+        clearTimeout(deadline);
+        lingering.delete(script);
+        resolve(
+          error ? failed(describeExit(error, stderr)) : (readScan(stdout) ?? failed("gave an unreadable answer")),
+        );
+      },
+    );
     // Not execFile's timeout: that waits for the exit, which a process stuck in the kernel may never reach.
     const deadline = setTimeout(() => {
+      lingering.add(script);
       child.kill("SIGKILL");
       resolve(failed(`gave no answer in ${timeoutMs / 1000}s; a device may be stuck and need replugging`));
     }, timeoutMs);
