@@ -76,6 +76,8 @@ alerts:
 follow:
   enabled: false
   dryRun: false
+  # Further flags of `hwlabel follow`, such as --interval=1m.
+  extraArgs: []
   resources:
     requests:
       cpu: 5m

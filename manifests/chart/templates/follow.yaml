@@ -37,6 +37,9 @@ spec:
             {{- if .Values.follow.dryRun }}
             - --dry-run
             {{- end }}
+            {{- range .Values.follow.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
           resources:
             {{- toYaml .Values.follow.resources | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError

@@ -1,0 +1,54 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { objectsIn, renderChart } from "../manifests/helm.ts";
+import { cacheDir, cached } from "../support/control-plane/cache.ts";
+import { run } from "../support/control-plane/run.ts";
+import { which } from "../support/control-plane/tools.ts";
+import { scratchDir } from "../support/scratch.ts";
+
+/** From PATH, or else unpacked from Debian's package, whose installation would start a server. */
+async function findPromtool() {
+  const download = "{ apt-get -qq download promtool || apt-get -qq download prometheus; }";
+  const unpack = `mkdir "$0" && cd "$0" && ${download} && dpkg-deb -x ./*.deb . && rm ./*.deb`;
+  const fetch = (draft: string) =>
+    run("sh", ["-c", unpack, draft]).catch((cause) => {
+      throw new Error("promtool is missing: put it on PATH, or run apt-get update on Debian", { cause });
+    });
+  return which("promtool") ?? join(await cached(join(cacheDir, "prometheus"), fetch), "usr/bin/promtool");
+}
+
+// An hour of samples, a minute apart.
+const CASES = {
+  HwlabelDown: { metric: "up", well: "1x60", ill: "0x60" },
+  HwlabelStale: { metric: "hwlabel_last_success_timestamp_seconds", well: "0+60x60", ill: "0x60" },
+  HwlabelConfigInvalid: { metric: "hwlabel_config_valid", well: "1x60", ill: "0x60" },
+  HwlabelLabelsDenied: { metric: "hwlabel_denied_labels", well: "0x58 3 3", ill: "3x60" },
+  HwlabelPollingOnly: { metric: "hwlabel_hotplug_active", well: "1x60", ill: "0x60" },
+};
+
+test("each alert fires for the node that has its fault, and for no other", async () => {
+  const objects = objectsIn(await renderChart({ podMonitor: { enabled: true }, alerts: { enabled: true } }));
+  const { spec } = objects.find((object) => object.kind === "PrometheusRule");
+  expect(spec.groups[0].rules.map((rule) => rule.alert)).toEqual(Object.keys(CASES));
+
+  const tests = Object.entries(CASES).map(([alert, { metric, well, ill }]) => ({
+    interval: "1m",
+    input_series: [
+      { series: `${metric}{job="hwlabel/hwlabel",node="well"}`, values: well },
+      { series: `${metric}{job="hwlabel/hwlabel",node="ill"}`, values: ill },
+      { series: `${metric}{job="another",node="elsewhere"}`, values: ill },
+    ],
+    promql_expr_test: [
+      {
+        expr: 'count by (alertname, node) (ALERTS{alertstate="firing"})',
+        eval_time: "60m",
+        exp_samples: [{ labels: `{alertname="${alert}",node="ill"}`, value: 1 }],
+      },
+    ],
+  }));
+  const cwd = scratchDir();
+  writeFileSync(join(cwd, "rules.json"), JSON.stringify(spec));
+  writeFileSync(join(cwd, "tests.json"), JSON.stringify({ rule_files: ["rules.json"], tests }));
+  expect(await run(await findPromtool(), ["test", "rules", "tests.json"], { cwd })).toContain("SUCCESS");
+});
