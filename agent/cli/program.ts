@@ -1,11 +1,28 @@
 import { Command, CommanderError } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { messageOf, UsageError } from "../text/errors.ts";
+import { printableLines } from "../text/printable.ts";
 import type { Host } from "./host.ts";
+import { addNodeCommands } from "./node-commands.ts";
+import { withExamples } from "./options.ts";
 import { addPodCommands } from "./pod-commands.ts";
 
+/** Gives the exit code: 0 done, 1 failed, 2 wrong usage or config. */
 export async function runCli(args: readonly string[], host: Host): Promise<number> {
-  const program = new Command("hwlabel").version(manifest.version).exitOverride();
+  const program = new Command("hwlabel")
+    .description("Labels Kubernetes Nodes with their USB, PCI and other devices.")
+    .version(manifest.version)
+    .showHelpAfterError("(add --help for usage)")
+    .configureOutput({ writeOut: host.print, writeErr: (text) => host.tell(printableLines(text).trimEnd()) })
+    .exitOverride();
+  withExamples(
+    program,
+    "hwlabel scan",
+    "hwlabel run --once --dry-run",
+    "hwlabel devices zigbee",
+    "hwlabel pin zigbee -f deployment.yaml",
+  );
+  addNodeCommands(program, host);
   addPodCommands(program, host);
   try {
     await program.parseAsync(args, { from: "user" });

@@ -19,6 +19,8 @@ export interface UsbDevice extends BusDevice {
   readonly serial?: string;
   /** The names that udev gives its serial ports under /dev/serial/by-id. */
   readonly serialPaths: readonly string[];
+  /** Only its IDs are known so far. */
+  readonly partial?: true;
 }
 
 export interface PciDevice extends BusDevice {
@@ -36,6 +38,8 @@ export interface SubsystemDevice {
   readonly bus: "subsystem";
   readonly subsystem: string;
   readonly name: string;
+  /** The port of the USB or PCI device that it belongs to. */
+  readonly parent?: string;
   readonly drivers: readonly string[];
   readonly attributes: ReadonlyMap<string, string>;
 }

@@ -10,3 +10,10 @@ export function sortedUnique(values: Iterable<string>): string[] {
 export function sortedRecord<Value>(entries: Iterable<readonly [string, Value]>): Record<string, Value> {
   return Object.fromEntries([...entries].sort(([a], [b]) => compareText(a, b)));
 }
+
+/** Port 1-2 before port 1-10. PCI addresses have fixed widths, and sort as text. */
+export function comparePorts(a: string, b: string): number {
+  const padded = (port: string): string =>
+    port.includes(":") ? port : port.replace(/\d+/g, (digits) => digits.padStart(4, "0"));
+  return compareText(padded(a), padded(b));
+}

@@ -1,0 +1,33 @@
+import type { FeatureRuleResult } from "../labels/wanted.ts";
+import type { Explanation } from "../rules/explain.ts";
+import type { Miss } from "../rules/match.ts";
+import { printable, quoted } from "../text/printable.ts";
+
+export function explanationText(rules: readonly Explanation[], nfdRules: FeatureRuleResult["outcomes"]): string {
+  const isIdle = (rule: Explanation): boolean => rule.origin === "catalog" && findings(rule).length === 0;
+  const idle = rules.filter(isIdle).map(({ rule }) => rule);
+  const lines = [
+    "RULES",
+    ...rules
+      .filter((rule) => !isIdle(rule))
+      .flatMap((rule) => [
+        `${rule.rule} (${rule.origin})`,
+        ...(findings(rule).length > 0 ? findings(rule) : ["  no match: no device of this kind is here"]),
+      ]),
+    ...nfdRules.flatMap(({ rule, detail }) => [`${rule} (NodeFeatureRule)`, `  ${detail}`]),
+    ...(idle.length > 0 ? [`catalog names with no device here: ${idle.join(", ")}`] : []),
+  ];
+  return lines.map((line) => `${printable(line)}\n`).join("");
+}
+
+function findings({ matched, excluded, nearest }: Explanation): string[] {
+  return [
+    ...matched.map((device) => `  matches ${device}`),
+    ...excluded.map((device) => `  would match ${device}, but it is excluded`),
+    ...(nearest ? [`  no match; nearest is ${nearest.device}`, ...nearest.misses.map(missLine)] : []),
+  ];
+}
+
+function missLine({ field, wanted, found }: Miss): string {
+  return `    ${field}: the rule wants ${wanted.map(quoted).join(" or ")}, the device has ${found.map(quoted).join(", ") || "none"}`;
+}

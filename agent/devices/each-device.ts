@@ -1,0 +1,42 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { messageOf } from "../text/errors.ts";
+import type { Device, Scan } from "./device.ts";
+import type { Sysfs } from "./sysfs.ts";
+
+export interface DeviceReader<Found> {
+  readonly read: (name: string) => Found | undefined | Promise<Found | undefined>;
+  /** What can still be said of a device that `read` failed on. */
+  readonly salvage?: (name: string) => Found | undefined;
+}
+
+const TEARDOWN_MS = 10;
+
+/** Reads the named devices of one folder. One that vanishes meanwhile is routine; one that stays unreadable is a problem. */
+export async function readEachDevice<Found extends Device>(
+  sysfs: Sysfs,
+  folder: string,
+  names: readonly string[],
+  reader: DeviceReader<Found>,
+): Promise<Scan<Found>> {
+  const devices: Found[] = [];
+  const failures = new Map<string, string>();
+  const attempt = async (name: string): Promise<void> => {
+    try {
+      const device = await reader.read(name);
+      failures.delete(name);
+      // The kernel removes a device's files one by one, so what was read counts only if the device is still there.
+      if (device && sysfs.exists(`${folder}/${name}`)) devices.push(device);
+    } catch (error) {
+      if (!sysfs.exists(`${folder}/${name}`)) failures.delete(name);
+      else if (!failures.has(name)) failures.set(name, messageOf(error));
+    }
+  };
+  for (const name of names) await attempt(name);
+  if (failures.size > 0) await sleep(TEARDOWN_MS);
+  for (const name of [...failures.keys()]) await attempt(name);
+  for (const name of failures.keys()) {
+    const device = reader.salvage?.(name);
+    if (device) devices.push(device);
+  }
+  return { devices, problems: [...failures.values()] };
+}

@@ -1,0 +1,109 @@
+import { messageOf } from "../text/errors.ts";
+import type { Device, Scan } from "./device.ts";
+import { scanPci } from "./pci.ts";
+import { type AttributesWanted, scanSubsystem } from "./subsystem.ts";
+import { Sysfs } from "./sysfs.ts";
+import { glanceAtUsb, scanUsb } from "./usb.ts";
+
+export interface ScanRequest {
+  readonly sysfsRoot: string;
+  readonly usbSource: "sysfs" | "libusb";
+  readonly subsystems: ReadonlyMap<string, AttributesWanted>;
+  readonly modules: boolean;
+}
+
+export interface Machine {
+  readonly platform: string;
+  readonly execPath: string;
+  readonly distDir: string;
+}
+
+/** Finds this machine's devices. It never throws: whatever goes wrong is one of the scan's problems. */
+export class Scanner {
+  #sysfs: Sysfs | undefined;
+  #sequenceAtScan: string | undefined;
+  /** The last scan's devices, while no event has said that one of them may be gone. */
+  #known: readonly Device[] | undefined;
+  #departures = 0;
+  readonly #arrivedPorts = new Set<string>();
+
+  constructor(
+    private readonly machine: Machine,
+    private readonly openSysfs = (root: string): Sysfs => new Sysfs(root),
+  ) {}
+
+  async scan(request: ScanRequest): Promise<Scan> {
+    if (this.#sysfs?.root !== request.sysfsRoot) this.#sysfs = this.openSysfs(request.sysfsRoot);
+    const departures = this.#departures;
+    this.#sequenceAtScan = this.#sequenceNumber();
+    const scan = await this.#scanAll(this.#sysfs, request);
+    this.#known = departures === this.#departures && request.usbSource === "sysfs" ? scan.devices : undefined;
+    return scan;
+  }
+
+  /** False only if the kernel has announced nothing since the last scan began. */
+  mayHaveChanged(): boolean {
+    return this.#sequenceAtScan === undefined || this.#sequenceAtScan !== this.#sequenceNumber();
+  }
+
+  noteUsbArrival(port: string): void {
+    this.#arrivedPorts.add(port);
+  }
+
+  noteDeparture(): void {
+    this.#departures++;
+    this.#known = undefined;
+  }
+
+  /** The last scan plus the IDs of USB devices that have arrived since. A full scan must wait for their drivers. */
+  glance(): readonly Device[] | undefined {
+    const [sysfs, known, ports] = [this.#sysfs, this.#known, [...this.#arrivedPorts]];
+    this.#arrivedPorts.clear();
+    if (!sysfs || !known) return undefined;
+    const arrived = ports
+      .filter((port) => !known.some((device) => device.bus === "usb" && device.port === port))
+      .flatMap((port) => glanceAtUsb(sysfs, port) ?? []);
+    return arrived.length > 0 ? [...known, ...arrived] : undefined;
+  }
+
+  #sequenceNumber(): string | undefined {
+    try {
+      return this.#sysfs?.attribute("kernel/uevent_seqnum") || undefined;
+    } catch {
+      return undefined;
+    }
+  }
+
+  async #scanAll(sysfs: Sysfs, request: ScanRequest): Promise<Scan> {
+    const libusb = request.usbSource === "libusb";
+    const rootProblem = sysfs.rootProblem();
+    const sources: (() => Scan | Promise<Scan>)[] = [];
+    if (libusb) sources.push(async () => (await import("./libusb.ts")).scanUsbWithLibusb(this.machine));
+    if (!rootProblem) {
+      if (!libusb) sources.push(() => scanUsb(sysfs));
+      sources.push(() => scanPci(sysfs));
+      for (const [name, wanted] of request.subsystems) sources.push(() => scanSubsystem(sysfs, name, wanted));
+      if (request.modules) sources.push(() => ({ devices: [], problems: [], modules: loadedModules(sysfs) }));
+    }
+    const scans: Scan[] = [];
+    for (const source of sources) {
+      try {
+        scans.push(await source());
+      } catch (error) {
+        scans.push({ devices: [], problems: [messageOf(error)] });
+      }
+    }
+    // Checked again, since a root that went away meanwhile looks like every device leaving.
+    const unusableRoot = libusb && this.machine.platform !== "linux" ? undefined : (rootProblem ?? sysfs.rootProblem());
+    return {
+      devices: scans.flatMap((scan) => scan.devices),
+      problems: [...(unusableRoot ? [unusableRoot] : []), ...scans.flatMap((scan) => scan.problems)],
+      modules: scans.find((scan) => scan.modules)?.modules,
+    };
+  }
+}
+
+/** Built-in modules have a folder too, but only loaded ones have an `initstate`. */
+function loadedModules(sysfs: Sysfs): string[] {
+  return (sysfs.list("module") ?? []).filter((name) => sysfs.exists(`module/${name}/initstate`));
+}

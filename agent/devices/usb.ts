@@ -1,0 +1,93 @@
+import { sortedUnique } from "../text/order.ts";
+import type { Scan, UsbDevice } from "./device.ts";
+import { readEachDevice } from "./each-device.ts";
+import { optionalHex, requiredHex } from "./hex-attribute.ts";
+import { serialPath } from "./serial-path.ts";
+import type { Sysfs } from "./sysfs.ts";
+
+export const USB_DEVICES = "bus/usb/devices";
+
+const STRINGS = ["manufacturer", "product", "serial"] as const;
+type Strings = Partial<Record<(typeof STRINGS)[number], string>>;
+
+/** The folder lists devices (`1-3.2`, or `usb1` for a root hub) and their interfaces (`1-3.2:1.0`). */
+export function scanUsb(sysfs: Sysfs): Promise<Scan<UsbDevice>> {
+  const ports: string[] = [];
+  const interfacesByPort = new Map<string, string[]>();
+  for (const name of sysfs.list(USB_DEVICES) ?? []) {
+    const colon = name.indexOf(":");
+    const port = colon < 0 ? name : name.slice(0, colon);
+    if (colon < 0) ports.push(port);
+    else interfacesByPort.set(port, [...(interfacesByPort.get(port) ?? []), name]);
+  }
+  return readEachDevice(sysfs, USB_DEVICES, ports, {
+    read: (port) => readDevice(sysfs, port, interfacesByPort.get(port) ?? []),
+    salvage: (port) => glanceAtUsb(sysfs, port),
+  });
+}
+
+/** A device's IDs alone. They can be read at its `add` event, while the kernel still holds its lock. */
+export function glanceAtUsb(sysfs: Sysfs, port: string): UsbDevice | undefined {
+  try {
+    return { ...readIds(sysfs, port), partial: true };
+  } catch {
+    return undefined;
+  }
+}
+
+function readIds(sysfs: Sysfs, port: string): UsbDevice {
+  const folder = `${USB_DEVICES}/${port}`;
+  return {
+    bus: "usb",
+    vendorId: requiredHex(sysfs, `${folder}/idVendor`, 4),
+    productId: requiredHex(sysfs, `${folder}/idProduct`, 4),
+    class: optionalHex(sysfs, `${folder}/bDeviceClass`, 2) ?? "00",
+    port,
+    interfaceClasses: [],
+    drivers: [],
+    deviceFiles: [],
+    serialPaths: [],
+  };
+}
+
+async function readDevice(sysfs: Sysfs, port: string, listedInterfaces: readonly string[]): Promise<UsbDevice> {
+  const folder = `${USB_DEVICES}/${port}`;
+  const ids = readIds(sysfs, port);
+  const strings: Strings = {};
+  for (const name of STRINGS) {
+    const text = await sysfs.slowAttribute(folder, name);
+    if (text) strings[name] = text;
+  }
+  const device = { ...ids, ...strings };
+  // Listed after the strings: reading those waits out the kernel's set-up of a new device, which adds its interfaces.
+  const children = (sysfs.list(folder) ?? []).filter((name) => name.includes(":"));
+  const interfaces = [...new Set([...children, ...listedInterfaces])]
+    .sort((a, b) => a.length - b.length || (a < b ? -1 : 1))
+    .map((name) => readInterface(sysfs, `${children.includes(name) ? folder : USB_DEVICES}/${name}`, device));
+  return {
+    ...device,
+    interfaceClasses: interfaces.flatMap((found) => found.class ?? []),
+    drivers: sortedUnique(interfaces.flatMap((found) => found.driver ?? [])),
+    serialPaths: interfaces.flatMap((found) => found.serialPaths).sort(),
+  };
+}
+
+interface UsbInterface {
+  readonly class: string | undefined;
+  readonly driver: string | undefined;
+  readonly serialPaths: readonly string[];
+}
+
+function readInterface(sysfs: Sysfs, folder: string, device: UsbDevice): UsbInterface {
+  const entries = sysfs.list(folder) ?? [];
+  // A modem-class port is the interface's own `tty`; a serial converter has a numbered child for each port.
+  const ttys = entries.filter((name) => name === "tty" || name.startsWith("ttyUSB"));
+  const number = ttys.length > 0 ? optionalHex(sysfs, `${folder}/bInterfaceNumber`, 2) : undefined;
+  const portNumber = (tty: string): string | undefined =>
+    tty === "tty" ? undefined : (sysfs.attribute(`${folder}/${tty}/port_number`) ?? "0");
+  return {
+    class: optionalHex(sysfs, `${folder}/bInterfaceClass`, 2),
+    driver: entries.includes("driver") ? sysfs.linkName(`${folder}/driver`) : undefined,
+    serialPaths: number === undefined ? [] : ttys.map((tty) => serialPath(device, number, portNumber(tty))),
+  };
+}

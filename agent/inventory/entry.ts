@@ -1,0 +1,66 @@
+import { createHash } from "node:crypto";
+import { type Device, hasIds, isHub } from "../devices/device.ts";
+
+/** A device as the cluster sees it: only fields that survive a replug. */
+export interface Entry {
+  /** `usb`, `pci`, or the subsystem of a device that a rule names. */
+  readonly bus: string;
+  readonly vendorId?: string;
+  readonly productId?: string;
+  readonly class?: string;
+  readonly manufacturer?: string;
+  readonly product?: string;
+  readonly serial?: string;
+  /** Absent where like devices are folded into one entry. */
+  readonly port?: string;
+  readonly drivers?: readonly string[];
+  readonly names?: readonly string[];
+  readonly serialPaths?: readonly string[];
+}
+
+export const TEXTS = ["bus", "vendorId", "productId", "class", "manufacturer", "product", "serial", "port"] as const;
+export const LISTS = ["drivers", "names", "serialPaths"] as const;
+
+/** Hubs, bridges and subsystem devices are plumbing, and are listed only when a rule names them. */
+export function entriesOf(devices: ReadonlyMap<Device, readonly string[]>): Entry[] {
+  const entries: Entry[] = [];
+  for (const [device, names] of devices) {
+    const plumbing = !hasIds(device) || isHub(device) || (device.bus === "pci" && device.class.startsWith("06"));
+    if (plumbing && names.length === 0) continue;
+    const fields = hasIds(device) ? device : { bus: device.subsystem, port: device.name, drivers: device.drivers };
+    entries.push(canonical({ ...fields, names }));
+  }
+  return entries;
+}
+
+/** Known fields only, in one order, so that equal meaning gives equal JSON. */
+export function canonical(fields: Entry): Entry {
+  const entry: { -readonly [Field in keyof Entry]: Entry[Field] } = { bus: fields.bus };
+  for (const field of TEXTS) if (fields[field]) entry[field] = fields[field];
+  for (const field of LISTS) if (fields[field]?.length) entry[field] = fields[field].toSorted();
+  return entry;
+}
+
+export function keyOf(entry: Entry): string {
+  return JSON.stringify(entry);
+}
+
+export function fingerprint(entry: Entry): string {
+  return createHash("sha256").update(keyOf(entry)).digest("hex").slice(0, 12);
+}
+
+/** The by-id path goes too, since it spells out the serial. */
+export function withoutSerial(entry: Entry): Entry {
+  return entry.serial ? canonical({ ...entry, serial: undefined, serialPaths: undefined }) : entry;
+}
+
+export function withoutPlace(entry: Entry): Entry {
+  return canonical({ ...entry, serial: undefined, serialPaths: undefined, port: undefined });
+}
+
+export function saysNoMoreThan(entry: Entry, other: Entry): boolean {
+  return (
+    TEXTS.every((field) => entry[field] === undefined || entry[field] === other[field]) &&
+    LISTS.every((field) => (entry[field] ?? []).every((item) => other[field]?.includes(item)))
+  );
+}

@@ -1,0 +1,82 @@
+import { once } from "node:events";
+import { uptime } from "node:os";
+import type { Scanner } from "../devices/scanner.ts";
+import type { WatchListener } from "../kube/own-node.ts";
+import type { Status } from "../telemetry/status.ts";
+import { messageOf } from "../text/errors.ts";
+import { FileChanges } from "../triggers/file-changes.ts";
+import { Hotplug } from "../triggers/hotplug.ts";
+import { DeviceEvents, type RecordEvent } from "./device-events.ts";
+import type { LiveConfig } from "./live-config.ts";
+import { Loop } from "./loop.ts";
+import { Pass } from "./pass.ts";
+import { type NodeAccess, Publisher } from "./publisher.ts";
+
+export interface AgentParts {
+  readonly config: LiveConfig;
+  readonly scanner: Scanner;
+  readonly node: NodeAccess & { readonly watch: (listener: WatchListener, signal: AbortSignal) => Promise<void> };
+  readonly recordEvent: RecordEvent;
+  readonly status: Status;
+  readonly signal: AbortSignal;
+}
+
+/** Joins the triggers to the loop, and runs until the signal aborts. Stopping removes nothing. */
+export async function runAgent({ config, scanner, node, recordEvent, status, signal }: AgentParts): Promise<void> {
+  const now = (): number => performance.now();
+  const publisher = new Publisher(node, now);
+  const pass = new Pass({
+    ...{ scanner, publisher, status, now },
+    events: new DeviceEvents(recordEvent),
+    bootedAt: now() - uptime() * 1000,
+    onScan: (scan) => hotplug.noteScan(scan),
+  });
+  const firstPass = new EventTarget();
+  const loop = new Loop(
+    () => pass.run(config.current).finally(() => firstPass.dispatchEvent(new Event("done"))),
+    (error) => status.log.error({ err: error }, "a pass failed"),
+    signal,
+  );
+  const hotplug = new Hotplug({ scanner, status, signal, wake: loop.wake, request: () => config.current.scan });
+
+  const { listen } = config.current.settings;
+  if (listen) await (await import("../telemetry/server.ts")).serveTelemetry(listen, status, () => loop.alive, signal);
+
+  const onChange = (): void => {
+    status.say("watch", "warn", []);
+    pass.noteNodeChanged();
+    loop.wake();
+  };
+  const onError = (error: unknown): void => {
+    status.errors.api++;
+    status.say("watch", "warn", [`cannot watch the Node, and will keep trying: ${messageOf(error)}`]);
+  };
+  const watching = node.watch({ onChange, onError }, signal);
+  loop.wake();
+
+  // The other triggers take a while to load, and the first labels need not wait for them.
+  await once(firstPass, "done", { signal }).catch(() => {});
+  if (signal.aborted) return watching;
+  await hotplug.listen();
+  const { startPoll } = await import("../triggers/poll.ts");
+  const tick = (): void => {
+    files.check();
+    if (scanner.mayHaveChanged()) loop.wake();
+  };
+  let stopPoll = startPoll(config.current.settings.pollSchedule, tick);
+  const files = new FileChanges(async () => {
+    if (!(await config.reload()) || signal.aborted) return;
+    files.follow(config.current.paths);
+    stopPoll();
+    stopPoll = startPoll(config.current.settings.pollSchedule, tick);
+    publisher.writer.retryDeniedNow();
+    scanner.noteDeparture();
+    loop.wake();
+  });
+  files.follow(config.current.paths);
+  tick();
+
+  await watching;
+  stopPoll();
+  files.close();
+}

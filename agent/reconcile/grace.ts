@@ -1,0 +1,45 @@
+export interface Timing {
+  /** Monotonic. */
+  readonly now: number;
+  readonly graceMs: number;
+  /** The end of the boot grace. */
+  readonly notBefore: number;
+}
+
+/** Complete scans have seen no more than `atMost` since `since`. A plain label counts as 1, or 0 when missed. */
+interface Step {
+  readonly atMost: number;
+  readonly since: number;
+}
+
+/** Oldest and highest step first. */
+export type Hold = readonly Step[];
+export type Holds = ReadonlyMap<string, Hold>;
+
+/** What a hold becomes when `seen` are present of the `published`. Only a complete scan starts a step. */
+export function advanceHold(hold: Hold, seen: number, published: number, complete: boolean, now: number): Hold {
+  const steps: Step[] = [];
+  for (const step of complete ? [...hold, { atMost: seen, since: now }] : hold) {
+    const atMost = Math.max(step.atMost, seen);
+    if (atMost < (steps.at(-1)?.atMost ?? published)) steps.push({ atMost, since: step.since });
+  }
+  return steps;
+}
+
+/** How far the published number may fall by now, if at all. */
+export function releasedLevel(hold: Hold, timing: Timing): number | undefined {
+  return hold.findLast((step) => dueAt(step, timing) <= timing.now)?.atMost;
+}
+
+export function nextRelease(holds: Holds, timing: Timing): number | undefined {
+  let next: number | undefined;
+  for (const step of [...holds.values()].flat()) {
+    const due = dueAt(step, timing);
+    if (due > timing.now && (next === undefined || due < next)) next = due;
+  }
+  return next;
+}
+
+function dueAt(step: Step, timing: Timing): number {
+  return Math.max(step.since + timing.graceMs, timing.notBefore);
+}

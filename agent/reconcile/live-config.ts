@@ -1,0 +1,50 @@
+import { type Config, loadConfig, type Sources } from "../config/config.ts";
+import type { Status } from "../telemetry/status.ts";
+import { messageOf } from "../text/errors.ts";
+
+/** The last good config. */
+export class LiveConfig {
+  #reloads: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    public current: Config,
+    private readonly sources: Sources,
+    private readonly status: Status,
+  ) {
+    status.say("config-warnings", "warn", current.warnings);
+  }
+
+  /** Says whether the config changed. Reloads queue up, so that an older one cannot finish last. */
+  reload(): Promise<boolean> {
+    const changed = this.#reloads.then(() => this.#load());
+    this.#reloads = changed;
+    return changed;
+  }
+
+  async #load(): Promise<boolean> {
+    const { status, current } = this;
+    try {
+      this.current = await loadConfig(this.sources, current);
+    } catch (error) {
+      status.configValid = false;
+      status.errors.config++;
+      status.say("config", "error", [`the config is broken, so the last good one stays in force: ${messageOf(error)}`]);
+      return false;
+    }
+    status.configValid = true;
+    status.say("config", "error", []);
+    if (this.current === current) return false;
+
+    const { settings, warnings } = this.current;
+    const fixed = (["listen", "nodeName"] as const).filter(
+      (name) => JSON.stringify(settings[name]) !== JSON.stringify(current.settings[name]),
+    );
+    status.log.level = settings.logLevel;
+    status.log.info("reloaded the config");
+    status.say("config-warnings", "warn", [
+      ...warnings,
+      ...fixed.map((name) => `the new ${name} takes effect at the next start`),
+    ]);
+    return true;
+  }
+}

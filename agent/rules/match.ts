@@ -1,0 +1,89 @@
+import { type Device, hasIds, type IdDevice, idOf, type SubsystemDevice } from "../devices/device.ts";
+import { sortedUnique } from "../text/order.ts";
+import { type Glob, matchesGlob } from "./glob.ts";
+import { type Match, TEXT_FIELDS, type TextField } from "./rule.ts";
+
+export interface Miss {
+  readonly field: string;
+  readonly wanted: readonly string[];
+  readonly found: readonly string[];
+}
+
+export function matches(match: Match, device: Device): boolean {
+  return isSameKind(match, device) && hasId(match, device) && detailMisses(match, device).length === 0;
+}
+
+/** The fields that the device fails; undefined if the match is about another kind of device. */
+export function misses(match: Match, device: Device): Miss[] | undefined {
+  if (!isSameKind(match, device)) return undefined;
+  const details = detailMisses(match, device);
+  if (!hasIds(device) || hasId(match, device)) return details;
+  return [{ field: device.bus, wanted: match[device.bus] ?? [], found: [idOf(device)] }, ...details];
+}
+
+/** A device that the kernel is still setting up is kept out if it might turn out to be excluded, or its label would flap. */
+export function isExcluded(exclude: readonly Match[], device: Device): boolean {
+  return exclude.some((match) => {
+    if (device.bus !== "usb" || device.interfaceClasses.length > 0) return matches(match, device);
+    const unknown = device.partial ? { manufacturer: undefined, product: undefined, serial: undefined } : {};
+    return matches({ ...match, ...unknown, class: undefined, driver: undefined }, device);
+  });
+}
+
+/** For each subsystem that the matches name: the attributes to read on a device, so that no others are. */
+export function subsystemsWanted(all: readonly Match[]): Map<string, (device: SubsystemDevice) => string[]> {
+  const wanted = (device: SubsystemDevice): string[] =>
+    sortedUnique(
+      all.flatMap((match) =>
+        matches({ ...match, attributes: undefined }, device) ? [...(match.attributes?.keys() ?? [])] : [],
+      ),
+    );
+  return new Map(all.flatMap((match) => match.subsystem ?? []).map((name) => [name, wanted]));
+}
+
+export function fitsId(pattern: string, device: Pick<IdDevice, "vendorId" | "productId">): boolean {
+  const vendorFits = pattern.startsWith("*") || pattern.startsWith(device.vendorId);
+  return vendorFits && (pattern.endsWith("*") || pattern.endsWith(device.productId));
+}
+
+function isSameKind(match: Match, device: Device): boolean {
+  if (device.bus === "subsystem") return match.subsystem?.includes(device.subsystem) ?? false;
+  return !match.subsystem && !match[device.bus === "usb" ? "pci" : "usb"];
+}
+
+function hasId(match: Match, device: Device): boolean {
+  return !hasIds(device) || (match[device.bus]?.some((pattern) => fitsId(pattern, device)) ?? true);
+}
+
+function detailMisses(match: Match, device: Device): Miss[] {
+  const failed: Miss[] = [];
+  const check = (field: string, globs: readonly Glob[], found: readonly string[]): void => {
+    if (globs.some((glob) => found.some((text) => matchesGlob(glob, text)))) return;
+    failed.push({ field, wanted: globs.map((glob) => glob.text), found });
+  };
+  if (match.class && hasIds(device)) {
+    const found = device.bus === "usb" ? sortedUnique([device.class, ...device.interfaceClasses]) : [device.class];
+    const fits = match.class.some((digits) => found.some((actual) => actual.startsWith(digits)));
+    if (!fits) failed.push({ field: "class", wanted: match.class, found });
+  }
+  for (const field of TEXT_FIELDS) {
+    const globs = match[field];
+    if (globs) check(field, globs, textsOf(device, field));
+  }
+  if (device.bus === "subsystem") {
+    for (const [name, globs] of match.attributes ?? [])
+      check(`attributes.${name}`, globs, listed(device.attributes.get(name)));
+  }
+  return failed;
+}
+
+function textsOf(device: Device, field: TextField): readonly string[] {
+  if (field === "driver") return device.drivers;
+  if (field === "name") return device.bus === "subsystem" ? [device.name] : [];
+  if (field === "port") return hasIds(device) ? [device.port] : [];
+  return device.bus === "usb" ? listed(device[field]) : [];
+}
+
+function listed(text: string | undefined): string[] {
+  return text === undefined ? [] : [text];
+}

@@ -1,0 +1,44 @@
+import { type Device, hasIds } from "../devices/device.ts";
+import { compareText } from "../text/order.ts";
+import { matches } from "./match.ts";
+import type { Match, Rule } from "./rule.ts";
+
+interface Alternative {
+  readonly rule: Rule;
+  readonly match: Match;
+}
+
+/** Rules in name order, so that their order in a file means nothing, and indexed so that a device meets only a few. */
+export interface RuleSet {
+  readonly rules: readonly Rule[];
+  readonly byVendor: ReadonlyMap<string, readonly Alternative[]>;
+}
+
+const ANY_VENDOR = "*";
+
+/** A user's rule replaces the catalog entry of the same name. */
+export function ruleSet(catalog: readonly Rule[], own: readonly Rule[]): RuleSet {
+  const byName = new Map([...catalog, ...own].map((rule) => [rule.name, rule]));
+  const rules = [...byName.values()].sort((a, b) => compareText(a.name, b.name));
+  const byVendor = new Map<string, Alternative[]>();
+  for (const rule of rules) {
+    for (const match of rule.match) {
+      const vendors = (match.usb ?? match.pci ?? [ANY_VENDOR]).map((id) => id.split(":")[0] ?? ANY_VENDOR);
+      for (const vendor of new Set(vendors)) {
+        if (!byVendor.has(vendor)) byVendor.set(vendor, []);
+        byVendor.get(vendor)?.push({ rule, match });
+      }
+    }
+  }
+  return { rules, byVendor };
+}
+
+export function rulesMatching({ byVendor }: RuleSet, device: Device): Rule[] {
+  const found: Rule[] = [];
+  for (const vendor of hasIds(device) ? [device.vendorId, ANY_VENDOR] : [ANY_VENDOR]) {
+    for (const { rule, match } of byVendor.get(vendor) ?? []) {
+      if (!found.includes(rule) && matches(match, device)) found.push(rule);
+    }
+  }
+  return found;
+}

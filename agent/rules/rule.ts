@@ -1,0 +1,37 @@
+import type { Glob } from "./glob.ts";
+
+export const TEXT_FIELDS = ["manufacturer", "product", "serial", "port", "driver", "name"] as const;
+export type TextField = (typeof TEXT_FIELDS)[number];
+
+/** One device must meet every field given, and a field is met by any of its values. */
+export interface Match extends Partial<Readonly<Record<TextField, readonly Glob[]>>> {
+  /** `10c4:ea60`, where either half may be `*`. */
+  readonly usb?: readonly string[];
+  readonly pci?: readonly string[];
+  readonly subsystem?: readonly string[];
+  /** Leading hex digits. */
+  readonly class?: readonly string[];
+  readonly attributes?: ReadonlyMap<string, readonly Glob[]>;
+}
+
+export interface Rule {
+  readonly name: string;
+  /** Alternatives. */
+  readonly match: readonly Match[];
+  readonly labels: ReadonlyMap<string, string>;
+  /** `file:line`, or undefined for a catalog entry. */
+  readonly origin?: string;
+}
+
+/** Dotless, so that it cannot collide with an ID label, and short enough to take `.count`. */
+export function isRuleName(text: string): boolean {
+  return /^[A-Za-z0-9](?:[\w-]{0,55}[A-Za-z0-9])?$/.test(text);
+}
+
+export const RULE_NAME_FORM = "a name such as zigbee: up to 57 letters, digits, - and _, with no dot";
+
+/** `0x10C4:0xEA60` as `10c4:ea60`; undefined if it is no ID. */
+export function parseIdPattern(text: string): string | undefined {
+  const found = /^(?:0x)?([0-9a-f]{4}|\*)\s*:\s*(?:0x)?([0-9a-f]{4}|\*)$/.exec(text.trim().toLowerCase());
+  return found ? `${found[1]}:${found[2]}` : undefined;
+}
