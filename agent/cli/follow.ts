@@ -1,0 +1,36 @@
+import { FollowController } from "../follow/controller.ts";
+import { connectToCluster } from "../kube/client.ts";
+import type { ClusterChoice } from "../kube/kubeconfig.ts";
+import { createLogger } from "../telemetry/logger.ts";
+import { UsageError } from "../text/errors.ts";
+import { quoted } from "../text/printable.ts";
+import type { Host } from "./host.ts";
+
+interface FollowOptions extends ClusterChoice {
+  readonly dryRun?: boolean;
+  readonly delay: string;
+  readonly interval: string;
+  readonly namespace?: string;
+  readonly prefix: string;
+  readonly logLevel: string;
+}
+
+export async function follow(options: FollowOptions, host: Host): Promise<void> {
+  const settings = {
+    prefix: options.prefix,
+    namespace: options.namespace,
+    dryRun: options.dryRun ?? false,
+    delayMs: durationOf("--delay", options.delay),
+    intervalMs: durationOf("--interval", options.interval),
+  };
+  const log = createLogger(options.logLevel, host.tell);
+  const client = await connectToCluster(options, host.env);
+  log.info(settings, "started");
+  await new FollowController(client, settings, log).run(host.signal).finally(() => client.close());
+}
+
+function durationOf(flag: string, text: string): number {
+  const [, amount, unit = "s"] = /^(\d+)(ms|s|m|h)?$/.exec(text) ?? [];
+  if (amount === undefined) throw new UsageError(`${flag}: expected a duration such as 15s or 2m, got ${quoted(text)}`);
+  return Number(amount) * ({ ms: 1, s: 1000, m: 60_000, h: 3_600_000 }[unit] ?? 0);
+}

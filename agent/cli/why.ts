@@ -1,0 +1,69 @@
+import { stringify } from "yaml";
+import { diagnose } from "../affinity/diagnose.ts";
+import type { Finding, Survey } from "../affinity/finding.ts";
+import { hardwareKeys, type NodeFacts } from "../affinity/node.ts";
+import type { Pod } from "../affinity/pod.ts";
+import { findPods, parseReference } from "../follow/find-pods.ts";
+import { factsOf, type NodeObject } from "../follow/node-facts.ts";
+import { type ApiClient, connectToCluster } from "../kube/client.ts";
+import type { ClusterChoice } from "../kube/kubeconfig.ts";
+import catalog from "../rules/catalog.json" with { type: "json" };
+import { printable, printableLines } from "../text/printable.ts";
+import type { Host } from "./host.ts";
+
+interface WhyOptions extends ClusterChoice {
+  readonly namespace?: string;
+  readonly output: "table" | "json" | "yaml";
+  readonly prefix: string;
+}
+
+interface Report {
+  readonly namespace?: string;
+  readonly name: string;
+  readonly phase: string;
+  readonly node?: string;
+  readonly cause?: string;
+  readonly findings: readonly Finding[];
+}
+
+const MOST_FINDINGS_SHOWN = 10;
+
+export async function why(target: string, options: WhyOptions, host: Host): Promise<void> {
+  const reference = parseReference(target);
+  const client = await connectToCluster(options, host.env);
+  try {
+    const pods = await findPods(client, options.namespace ?? client.namespace, reference);
+    const survey = await surveyOf(client, options.prefix);
+    const reports = pods.map((pod) => reportOn(pod, survey));
+    const data = reference.resource === "pods" ? reports[0] : { items: reports };
+    if (options.output === "table") host.print(reports.map(asText).join("\n"));
+    else if (options.output === "json") host.print(printableLines(`${JSON.stringify(data, null, 2)}\n`));
+    else host.print(printableLines(stringify(data, { version: "1.1", lineWidth: 0, aliasDuplicateObjects: false })));
+  } finally {
+    client.close();
+  }
+}
+
+async function surveyOf(client: ApiClient, prefix: string): Promise<Survey> {
+  const nodes: NodeFacts[] = [];
+  for await (const node of client.list<NodeObject>("/api/v1/nodes")) nodes.push(factsOf(node));
+  const known = catalog.entries.map(({ name }) => `${prefix}/${name}`);
+  return { nodes, isHardware: hardwareKeys(prefix, nodes), known };
+}
+
+function reportOn(pod: Pod, survey: Survey): Report {
+  const { namespace, name, deletionTimestamp } = pod.metadata;
+  const findings = diagnose(pod, survey);
+  const phase = deletionTimestamp ? "Terminating" : (pod.status?.phase ?? "Pending");
+  return { namespace, name, phase, node: pod.spec.nodeName, cause: findings[0]?.cause, findings };
+}
+
+function asText({ name, phase, node, findings }: Report): string {
+  const shown = findings.slice(0, MOST_FINDINGS_SHOWN);
+  const lines = [
+    `pod/${name} is ${phase}${node ? ` on ${node}` : ""}.`,
+    ...shown.flatMap(({ message, remedy }) => (remedy ? [`  ${message}`, `  ${remedy}`] : [`  ${message}`])),
+    ...(shown.length < findings.length ? [`  And ${findings.length - shown.length} more; -o yaml shows all.`] : []),
+  ];
+  return lines.map((line) => `${printable(line)}\n`).join("");
+}
