@@ -12,7 +12,7 @@ export function requireProgram(name: string, remedy = `install Debian's ${name} 
 
 /** A root file system that stands in for node:24-bookworm-slim with no registry: minimal Debian, and Node 24. */
 export function standInRoot() {
-  return cached(join(cacheDir, "base-bookworm-node24"), async (root) => {
+  return cached(join(cacheDir, "stand-in-bookworm-node24"), async (root) => {
     const mmdebstrap = requireProgram("mmdebstrap");
     const micromamba = requireProgram("micromamba", "put it on PATH, to get Node 24 from conda-forge");
     showProgress("Making a stand-in base image from Debian's packages and conda-forge's Node 24");
@@ -21,7 +21,9 @@ export function standInRoot() {
 
     const node = join(root, "opt/node");
     const source = ["--override-channels", "--channel=conda-forge", "nodejs=24"];
-    await run(micromamba, ["create", "--yes", "--quiet", "--always-copy", `--prefix=${node}`, ...source]);
+    // OpenSSL has its prefix compiled in, which must be the one inside the image.
+    const place = ["--always-copy", `--prefix=${node}`, "--relocate-prefix=/opt/node"];
+    await run(micromamba, ["create", "--yes", "--quiet", ...place, ...source]);
     for (const unused of ["include", "share", "conda-meta"]) rmSync(join(node, unused), { recursive: true });
     mkdirSync(join(root, "usr/local/bin"), { recursive: true });
     await run("ln", ["-s", "/opt/node/bin/node", "/opt/node/bin/npm", join(root, "usr/local/bin")]);
