@@ -28,11 +28,14 @@ export function readTerm(tree: Tree, reading: Reading): FeatureTerm {
   const matchName = isEmpty(nameTree) ? undefined : readExpression(nameTree, "matchName", reading);
   const expressions = isEmpty(setTree) ? undefined : readExpressions(setTree, feature, reading);
   if (!matchName && !expressions) reading.warn(tree.line, "a term with no matchExpressions always holds");
-  const unread =
-    feature === "pci.device" &&
-    UNREAD_PCI_ATTRIBUTES.find((name) => expressions?.has(name) || (matchName && tryPasses(matchName, name)));
-  if (unread) throw new RuleError(`the attribute "${unread}" of pci.device is not supported`, tree.line);
+  if (feature === "pci.device" && matchName) {
+    for (const name of UNREAD_PCI_ATTRIBUTES) if (tryPasses(matchName, name)) throw unreadAttribute(name, tree);
+  }
   return { feature, spelling, expressions, matchName };
+}
+
+function unreadAttribute(name: string, { line }: Tree): RuleError {
+  return new RuleError(`the attribute "${name}" of pci.device is not supported`, line);
 }
 
 function unsupportedFeature(spelling: string): string {
@@ -46,6 +49,7 @@ function readExpressions(tree: Tree, feature: FeatureTerm["feature"], reading: R
   const entries = tree.kind === "list" ? tree.items.map(readListEntry) : fieldsOf(tree, "matchExpressions");
   const expressions = new Map<string, Expression>();
   for (const [name, entry] of entries) {
+    if (feature === "pci.device" && UNREAD_PCI_ATTRIBUTES.includes(name)) throw unreadAttribute(name, entry);
     const expression = readExpression(entry, quoted(name), reading);
     for (const advice of adviceOn(feature, name, expression)) reading.warn(entry.line, advice);
     expressions.set(name, expression);
