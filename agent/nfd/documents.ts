@@ -1,4 +1,4 @@
-import { isAlias, isMap, isScalar, isSeq, LineCounter, type ParsedNode, parseAllDocuments } from "yaml";
+import { Composer, type CST, isAlias, isMap, isScalar, isSeq, Lexer, LineCounter, type ParsedNode, Parser } from "yaml";
 import { UsageError } from "../text/errors.ts";
 import { printable, quoted } from "../text/printable.ts";
 
@@ -31,9 +31,8 @@ export function readDocuments(file: RuleFile): Tree[] {
   const anchors = new Map<string, { tree: Tree; size: number }>();
   let size = 0;
 
-  function convert(node: ParsedNode | null, line: number, depth: number): Tree {
+  function convert(node: ParsedNode | null, line: number): Tree {
     if (node === null) return { kind: "empty", line };
-    if (depth > MAX_DEPTH) refuse(line, `nested more than ${MAX_DEPTH} levels deep; this is no NodeFeatureRule`);
     if (isAlias(node)) {
       const anchor = anchors.get(node.source) ?? refuse(line, `no anchor ${quoted(node.source)} ends before its alias`);
       size += anchor.size;
@@ -41,23 +40,23 @@ export function readDocuments(file: RuleFile): Tree[] {
       return anchor.tree;
     }
     const before = size++;
-    const tree = convertValue(node, line, depth + 1);
+    const tree = convertValue(node, line);
     if (node.anchor) anchors.set(node.anchor, { tree, size: size - before });
     return tree;
   }
 
-  function convertValue(node: ParsedNode, line: number, depth: number): Tree {
+  function convertValue(node: ParsedNode, line: number): Tree {
     if (isSeq(node)) {
-      return { kind: "list", line, items: node.items.map((item) => convert(item, lineAt(item.range[0]), depth)) };
+      return { kind: "list", line, items: node.items.map((item) => convert(item, lineAt(item.range[0]))) };
     }
     if (isMap(node)) {
       const own = new Map<string, Tree>();
       for (const pair of node.items) {
         const keyLine = lineAt(pair.key.range[0]);
-        const key = convert(pair.key, keyLine, depth);
+        const key = convert(pair.key, keyLine);
         if (key.kind !== "text") return refuse(keyLine, "expected a name as the key; render any Helm template first");
         if (own.has(key.text)) refuse(keyLine, `${quoted(key.text)} is set twice; remove one`);
-        own.set(key.text, convert(pair.value, keyLine, depth));
+        own.set(key.text, convert(pair.value, keyLine));
       }
       return { kind: "map", line, fields: withMerged(own) };
     }
@@ -67,12 +66,33 @@ export function readDocuments(file: RuleFile): Tree[] {
     return isNull ? { kind: "empty", line } : { kind: "text", line, text };
   }
 
-  const options = { schema: "failsafe", lineCounter: lines, prettyErrors: false, uniqueKeys: false };
-  return parseAllDocuments(file.text, options).map(({ errors: [error], contents }) => {
-    if (error) refuse(lineAt(error.pos[0]), `not valid YAML or JSON: ${error.message}`);
+  // Checked as it is read: a file of nothing but brackets would otherwise take hundreds of MiB to refuse.
+  function* tokens(): Generator<CST.Token> {
+    const parser = new Parser(lines.addNewLine);
+    lines.addNewLine(0);
+    for (const lexeme of new Lexer().lex(file.text.replace(/\r\n?/g, "\n"))) {
+      yield* parser.next(lexeme);
+      if (parser.stack.length > MAX_DEPTH) refuse(lines.lineStarts.length, `nested more than ${MAX_DEPTH} levels deep`);
+    }
+    yield* parser.end();
+  }
+
+  const documents = new Composer({ schema: "failsafe", uniqueKeys: false }).compose(tokens());
+  return [...documents].map(({ errors: [error], contents }) => {
+    if (error) {
+      const line = lineAt(error.pos[0]);
+      refuse(line, `not valid YAML or JSON: ${error.message}${culpritIn(file.text.split(/\r\n?|\n/)[line - 1] ?? "")}`);
+    }
     anchors.clear();
-    return convert(contents, lineAt(contents?.range[0] ?? 0), 0);
+    return convert(contents, lineAt(contents?.range[0] ?? 0));
   });
+}
+
+/** What text pasted from a web page brings along, and the parser's message does not name. */
+function culpritIn(line: string): string {
+  if (line.includes("\u00a0")) return "; replace the no-break space on this line with a plain one";
+  if (line.trimStart().startsWith("```")) return "; remove the Markdown fence";
+  return line.trimStart().startsWith("//") ? "; a comment starts with #, not //" : "";
 }
 
 /** Applies the merge key `<<`: a map's own fields win, then those of the first source. */

@@ -35,7 +35,12 @@ interface Evaluation {
 type Warn = (rule: NfdRule, message: string) => void;
 
 const FROM_EARLIER_RULE = "@rule.matched.";
-const EXCUSES = { yes: "", no: "", unsupported: "skipped: ", unseen: "undecided, as the scan is incomplete: " };
+const OPENINGS = {
+  yes: "matches: ",
+  no: "no match: ",
+  unsupported: "skipped: ",
+  unseen: "undecided, as the scan is incomplete: ",
+};
 
 /** Gives only labels that NFD is certain to give. Unless the scan is `complete`, none rests on an absent device. */
 export function evaluateNfdRules(rules: NfdRuleSet, scan: Scan, complete: boolean): NfdResult {
@@ -58,7 +63,7 @@ export function evaluateNfdRules(rules: NfdRuleSet, scan: Scan, complete: boolea
     features["rule.matched"] ??= earlierMatcher(earlier);
     const isKnownSkipped = termsOf(rule).some((term) => term.feature === "unsupported");
     if (match.verdict === "unsupported" && !isKnownSkipped) warn(rule, `skipped: ${match.detail}`);
-    const detail = EXCUSES[match.verdict] + (match.detail || "the rule has no conditions");
+    const detail = OPENINGS[match.verdict] + (match.detail || "the rule has no conditions");
     return { rule: rule.name, matched: match.verdict === "yes", detail: printable(detail) };
   }
 

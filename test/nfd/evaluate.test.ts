@@ -219,10 +219,10 @@ test("each outcome names the devices that matched, or the nearest and the field 
     rule("module", term("kernel.loadedmodule", ["i915"])),
   ];
   expect(run(rules, [ZWAVE, ZIGBEE, usb("0764:0501", { port: "1-3" })]).details).toEqual([
-    "usb 0658:0200 at 1-1, usb 10c4:ea60 at 1-2",
-    'nearest is usb 0764:0501 at 1-3: vendor is "0764", which fails In ["0746"]',
-    'nearest is usb 10c4:ea60 at 1-2: class is "ff", which fails In ["02"]',
-    "there is no device on that bus",
-    'module "i915" is not loaded',
+    "matches: usb 0658:0200 at 1-1, usb 10c4:ea60 at 1-2",
+    'no match: nearest is usb 0764:0501 at 1-3: vendor is "0764", which fails In ["0746"]',
+    'no match: nearest is usb 10c4:ea60 at 1-2: class is "ff", which fails In ["02"]',
+    "no match: there is no device on that bus",
+    'no match: module "i915" is not loaded',
   ]);
 });

@@ -21,6 +21,7 @@ describe("a file", () => {
   test.each([
     ["several documents", `---\n${documents.join("---\n# nothing\n---\n")}---\n`],
     ["CRLF", documents.join("---\n").replaceAll("\n", "\r\n")],
+    ["CR alone", documents.join("---\n").replaceAll("\n", "\r")],
     ["a List", stringify({ kind: "List", items: objects })],
     ["a typed list", stringify({ kind: "NodeFeatureRuleList", items: objects.map(({ kind, ...rest }) => rest) })],
     ["JSON indented with tabs", JSON.stringify({ kind: "List", items: objects }, null, "\t")],
@@ -44,11 +45,14 @@ describe("a file", () => {
 
   test.each([
     ["broken YAML", `${HEAD}    - name: [a\n    - name: b`, /^rules\.yaml:6: not valid YAML or JSON: /],
+    ["a no-break space", HEAD.replace(" ", "\u00a0"), /^rules\.yaml:1: .*replace the no-break space/],
+    ["a Markdown fence", `\`\`\`yaml\n${HEAD}`, /^rules\.yaml:1: .*remove the Markdown fence/],
+    ["a // comment", '// rules\n{\n"kind": "List"\n}', /^rules\.yaml:1: .*a comment starts with #/],
     ["a key set twice", `${HEAD}    - name: a\n      name: b`, /^rules\.yaml:6: "name" is set twice/],
     ["an unrendered Helm template", "kind: NodeFeatureRule\nmetadata: {{ .Values.x }}", /^rules\.yaml:2: .*Helm/],
     ["an alias bomb", `a0: &a0 x\n${bomb.join("\n")}`, /^rules\.yaml:\d+: aliases expand to more than 2 MiB/],
     ["an alias inside its anchor", "a: &a\n  b: *a", /^rules\.yaml:2: no anchor "a"/],
-    ["endless nesting", "[".repeat(100) + "]".repeat(100), /^rules\.yaml:1: nested more than 64/],
+    ["endless nesting", "[".repeat(500_000), /^rules\.yaml:1: nested more than 64/],
     ["over 1 MiB", "#".repeat(1024 * 1024 + 1), /^rules\.yaml:1: the file is larger than 1 MiB/],
     ["over 1,000 rules", HEAD + "    - name: a\n".repeat(1001), /^rules\.yaml:1005: more than 1,000 rules/],
   ])("with %s is refused", (_, text, message) => {
