@@ -4,8 +4,8 @@ import { fits, hardwareIn, type Placement, withoutHardware } from "./placement.t
 import { meets, type Requirement } from "./selector.ts";
 import { respell } from "./spelling.ts";
 
-/** Why no node meets the hardware requirements of any alternative. */
-export function explainAbsence(placement: Placement, survey: Survey): Finding[] {
+/** Why no node meets the hardware requirements of any alternative. A pod that has run had them spelt right. */
+export function explainAbsence(placement: Placement, survey: Survey, hasRun: boolean): Finding[] {
   const { nodes, isHardware } = survey;
   const otherwise = withoutHardware(placement, isHardware);
   const eligible = nodes.filter((node) => fits(otherwise, node));
@@ -13,7 +13,7 @@ export function explainAbsence(placement: Placement, survey: Survey): Finding[] 
   const findings = placement.flatMap((term) => {
     const needs = hardwareIn(term, isHardware);
     const unmet = needs.filter((need) => !nodes.some((node) => meets(node.labels, need)));
-    if (unmet.length > 0) return unmet.flatMap((need) => explainUnmet(need, survey));
+    if (unmet.length > 0) return unmet.flatMap((need) => explainUnmet(need, survey, hasRun));
     return needs.length > 0 ? [scattered(needs, survey)] : [];
   });
   if (unwatched.length === 0) return findings;
@@ -22,7 +22,7 @@ export function explainAbsence(placement: Placement, survey: Survey): Finding[] 
   return [...findings.filter(({ cause }) => cause === "misspelt"), noAgentOn(unwatched)];
 }
 
-function explainUnmet(need: Requirement, survey: Survey): Finding[] {
+function explainUnmet(need: Requirement, survey: Survey, hasRun: boolean): Finding[] {
   const carriers = survey.nodes.filter((node) => Object.hasOwn(node.labels, need.key));
   const wanted = describeNeeds([need]);
   const absent: Finding = {
@@ -33,7 +33,7 @@ function explainUnmet(need: Requirement, survey: Survey): Finding[] {
       : "Plug the device in; `hwlabel devices` shows what the agents see.",
   };
   if (carriers.length === 0) {
-    const typo = misspelling(need.key, survey);
+    const typo = hasRun ? undefined : misspelling(need.key, survey);
     return typo?.sure ? [typo.finding] : [absent, ...(typo ? [typo.finding] : [])];
   }
   const valueOn = (node: (typeof carriers)[number]): string => node.labels[need.key] ?? "";
@@ -47,7 +47,7 @@ function explainUnmet(need: Requirement, survey: Survey): Finding[] {
   const seen = `No node has ${wanted}; on ${listOf(carriers)} its value is ${values.slice(0, 3).join(" or ")}.`;
   if (need.operator !== "In") return [{ cause: "no-device", message: seen }];
   const isTypo = values.join() === "true" || need.values?.some((value) => respell(value, values, []));
-  if (!isTypo) return [{ ...absent, message: seen }];
+  if (hasRun || !isTypo) return [{ ...absent, message: seen }];
   return [{ cause: "misspelt", message: seen, remedy: "Correct the value in the workload.", nodes: namesOf(carriers) }];
 }
 
@@ -59,9 +59,10 @@ export function misspelling(typed: string, survey: Survey): { finding: Finding; 
   if (!likely) return undefined;
   const carriers = nodes.filter((node) => Object.hasOwn(node.labels, likely.key));
   const where = carriers.length > 0 ? `on ${listOf(carriers)}` : "which no node has now";
+  const doubt = likely.sure ? `No node has ${typed}, which looks` : `${typed} may be`;
   const finding: Finding = {
     cause: "misspelt",
-    message: `${typed} ${likely.sure ? "looks" : "may be"} misspelt: the nearest real label is ${likely.key}, ${where}.`,
+    message: `${doubt} misspelt: the nearest real label is ${likely.key}, ${where}.`,
     remedy: likely.sure ? "Correct the key in the workload." : undefined,
     nodes: namesOf(carriers),
   };

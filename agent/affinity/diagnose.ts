@@ -19,7 +19,8 @@ function diagnoseWaiting(pod: Pod, survey: Survey): Finding[] {
   const open = openNodes(pod, placement, survey);
   const typos = open.length > 0 ? [] : foreignTypos(placement, survey);
   if (placement.every((term) => hardwareIn(term, isHardware).length === 0)) {
-    return [...typos, quoteScheduler(pod, typos.length > 0 ? "" : "It requires no hardware label. ")];
+    const preamble = typos.length > 0 ? "" : "It requires no label that an agent has on any node. ";
+    return [...typos, quoteScheduler(pod, preamble)];
   }
   if (open.length > 0) return [quoteScheduler(pod, `Hardware is not the cause: it fits ${listOf(open)}. `)];
   const blocked = explainElsewhere(pod, placement, survey);
@@ -80,7 +81,7 @@ function explainElsewhere(pod: Pod, placement: Placement, survey: Survey): Findi
     const needs = alternatives.find((each) => meetsAll(node.labels, each));
     return needs ? [{ node, has: `${node.name} has ${describeNeeds(needs)}`, fitting: fits(placement, node) }] : [];
   });
-  if (holders.length === 0) return explainAbsence(placement, survey);
+  if (holders.length === 0) return explainAbsence(placement, survey, Boolean(pod.spec.nodeName));
   const blocked = holders
     .filter(({ fitting }) => fitting)
     .flatMap(({ node, has }) =>

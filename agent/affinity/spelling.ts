@@ -2,11 +2,12 @@ import { distance } from "fastest-levenshtein";
 
 export interface Respelling {
   readonly key: string;
-  /** False where the typed key is a well-formed ID, which may just as well name another device. */
+  /** False where the typed key may just as well name another device: a well-formed ID, or `meter2` beside `meter1`. */
   readonly sure: boolean;
 }
 
 const WELL_FORMED_ID = /^(usb|pci|pci\.class)(\.[0-9a-f]{4}){2}(\.serial\..+)?$/;
+const SIBLING_MARK = /[-_]?\d+$|[-_][a-z]$/;
 
 /** The real key that one on no node was most likely meant to be. `known` keys are right even where no node has them. */
 export function respell(typed: string, real: Iterable<string>, known: readonly string[]): Respelling | undefined {
@@ -15,13 +16,16 @@ export function respell(typed: string, real: Iterable<string>, known: readonly s
   const name = nameOf(base);
   const isId = WELL_FORMED_ID.test(name);
   const allowed = known.includes(base) ? 0 : isId || name.length < 6 ? 1 : 2;
-  const [best] = [...real, ...known]
+  const isNear = (key: string): boolean => distance(prefixOf(base), prefixOf(key)) <= 2;
+  const [best] = [...real, ...known.filter((key) => isNear(key) || prefixOf(base) === "")]
     .filter((key) => key !== base && !key.endsWith(".count"))
     .map((key) => ({ key, edits: editsBetween(name, nameOf(key)) }))
-    .filter(({ key, edits }) => edits === 0 || (edits <= allowed && distance(prefixOf(base), prefixOf(key)) <= 2))
+    .filter(({ key, edits }) => edits === 0 || (edits <= allowed && isNear(key)))
     .filter(({ key }) => !(known.includes(base) && known.includes(key)))
     .sort((a, b) => a.edits - b.edits || distance(base, a.key) - distance(base, b.key));
-  return best && { key: best.key + count, sure: !isId || best.edits === 0 };
+  if (!best) return undefined;
+  const isSibling = isId || name.replace(SIBLING_MARK, "") === nameOf(best.key).replace(SIBLING_MARK, "");
+  return { key: best.key + count, sure: best.edits === 0 || !isSibling };
 }
 
 /** Case and the kind of separator are free, and two swapped neighbours are one slip. */

@@ -1,9 +1,8 @@
+import { RUN_SETTINGS } from "../config/settings.ts";
 import { FollowController } from "../follow/controller.ts";
 import { connectToCluster } from "../kube/client.ts";
 import type { ClusterChoice } from "../kube/kubeconfig.ts";
 import { createLogger } from "../telemetry/logger.ts";
-import { UsageError } from "../text/errors.ts";
-import { quoted } from "../text/printable.ts";
 import type { Host } from "./host.ts";
 
 interface FollowOptions extends ClusterChoice {
@@ -30,7 +29,5 @@ export async function follow(options: FollowOptions, host: Host): Promise<void> 
 }
 
 function durationOf(flag: string, text: string): number {
-  const [, amount, unit = "s"] = /^(\d+)(ms|s|m|h)?$/.exec(text) ?? [];
-  if (amount === undefined) throw new UsageError(`${flag}: expected a duration such as 15s or 2m, got ${quoted(text)}`);
-  return Number(amount) * ({ ms: 1, s: 1000, m: 60_000, h: 3_600_000 }[unit] ?? 0);
+  return RUN_SETTINGS.removalGrace.read({ origin: flag, path: "", content: text });
 }

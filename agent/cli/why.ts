@@ -1,4 +1,3 @@
-import { stringify } from "yaml";
 import { diagnose } from "../affinity/diagnose.ts";
 import type { Finding, Survey } from "../affinity/finding.ts";
 import { hardwareKeys, type NodeFacts } from "../affinity/node.ts";
@@ -7,9 +6,10 @@ import { findPods, parseReference } from "../follow/find-pods.ts";
 import { factsOf, type NodeObject } from "../follow/node-facts.ts";
 import { type ApiClient, connectToCluster } from "../kube/client.ts";
 import type { ClusterChoice } from "../kube/kubeconfig.ts";
-import catalog from "../rules/catalog.json" with { type: "json" };
-import { printable, printableLines } from "../text/printable.ts";
+import { catalogRules } from "../rules/catalog.ts";
+import { printable } from "../text/printable.ts";
 import type { Host } from "./host.ts";
+import { structured } from "./structured.ts";
 
 interface WhyOptions extends ClusterChoice {
   readonly namespace?: string;
@@ -36,9 +36,7 @@ export async function why(target: string, options: WhyOptions, host: Host): Prom
     const survey = await surveyOf(client, options.prefix);
     const reports = pods.map((pod) => reportOn(pod, survey));
     const data = reference.resource === "pods" ? reports[0] : { items: reports };
-    if (options.output === "table") host.print(reports.map(asText).join("\n"));
-    else if (options.output === "json") host.print(printableLines(`${JSON.stringify(data, null, 2)}\n`));
-    else host.print(printableLines(stringify(data, { version: "1.1", lineWidth: 0, aliasDuplicateObjects: false })));
+    host.print(options.output === "table" ? reports.map(asText).join("\n") : await structured(data, options.output));
   } finally {
     client.close();
   }
@@ -47,7 +45,7 @@ export async function why(target: string, options: WhyOptions, host: Host): Prom
 async function surveyOf(client: ApiClient, prefix: string): Promise<Survey> {
   const nodes: NodeFacts[] = [];
   for await (const node of client.list<NodeObject>("/api/v1/nodes")) nodes.push(factsOf(node));
-  const known = catalog.entries.map(({ name }) => `${prefix}/${name}`);
+  const known = catalogRules().map(({ name }) => `${prefix}/${name}`);
   return { nodes, isHardware: hardwareKeys(prefix, nodes), known };
 }
 

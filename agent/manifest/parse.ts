@@ -1,6 +1,7 @@
-import { isAlias, isMap, isScalar, isSeq, type Pair, type ParsedNode, parseAllDocuments, type Scalar } from "yaml";
+import { isAlias, isMap, isScalar, isSeq, type Pair, type ParsedNode, parse, type Scalar } from "yaml";
 import { UsageError } from "../text/errors.ts";
 import { type Fields, isMapping, type Path, plainValue, Verbatim } from "./data.ts";
+import { firstError, offsetOf, parseLeniently } from "./lenient.ts";
 
 export type Entry = Pair<ParsedNode, ParsedNode | null>;
 
@@ -30,22 +31,22 @@ export function parseManifests(text: string, file: string): Manifest[] {
 type Source = Pick<Manifest, "file" | "text" | "firstLine">;
 
 export function parseManifest(source: Source): Manifest {
-  const [document, ...more] = parseAllDocuments(source.text, {
-    schema: "failsafe",
-    keepSourceTokens: true,
-    prettyErrors: false,
-    uniqueKeys: (a, b) => isScalar(a) && isScalar(b) && a.value === b.value && a.value !== "<<",
-  });
-  const error = [document, ...more].flatMap((each) => each?.errors ?? [])[0];
-  if (error) {
-    const templated = /(^|[\s:-])\{\{/.test(source.text);
-    const remedy = templated ? "for a Helm chart, pin its values with --path" : "correct the YAML or JSON";
-    throw new UsageError(`${placeAt(source, error.pos[0])}: ${error.message}; ${remedy}`);
-  }
+  const documents = parseLeniently(source.text);
+  const error = firstError(documents);
+  if (error)
+    throw new UsageError(`${placeAt(source, offsetOf(error, documents))}: ${error.message}; ${remedyFor(source.text)}`);
+  const [document, ...more] = documents;
   if (more[0]) throw new UsageError(`${placeAt(source, more[0].range[0])}: start this document with a line of ---`);
   const root = document?.contents ?? null;
   const values = readValues(root, source);
   return { ...source, root, values, data: root && values.get(root) };
+}
+
+function remedyFor(text: string): string {
+  if (/^```/m.test(text)) return "remove the Markdown fence";
+  if (/(^ *|:)\u00a0/m.test(text)) return "replace the no-break spaces with plain ones";
+  if (/^\s*\/\//m.test(text)) return "remove the // comments";
+  return /(^|[\s:-])\{\{/.test(text) ? "for a Helm chart, pin its values with --path" : "correct the YAML or JSON";
 }
 
 /** kubectl too cuts YAML at each `---`, and takes JSON objects one after another, as jq prints them. */
@@ -72,7 +73,7 @@ function readValues(root: ParsedNode | null, source: Source): Map<ParsedNode, un
     throw new UsageError(`${placeAt(source, node.range[0])}: ${problem}`);
   };
   const meaning = (node: ParsedNode): unknown => {
-    if (isScalar(node)) return scalarValue(node);
+    if (isScalar(node)) return scalarValue(node, source.text);
     if (isSeq(node)) return node.items.map(read);
     if (isAlias(node)) {
       const anchor =
@@ -101,7 +102,10 @@ function readValues(root: ParsedNode | null, source: Source): Map<ParsedNode, un
   return values;
 }
 
-function scalarValue({ tag, type, source }: Scalar.Parsed): unknown {
+function scalarValue({ tag, type, range, source: parsed }: Scalar.Parsed, text: string): unknown {
+  const written = text.slice(range[0], range[1]);
+  // Its lines may have been joined for parsing.
+  const source: string = type?.startsWith("QUOTE") && written.includes("\n") ? parse(written) : parsed;
   if (tag === "tag:yaml.org,2002:str") return source;
   if (tag) return new Verbatim(`!<${tag}> ${JSON.stringify(source)}`);
   return type === "PLAIN" ? plainValue(source) : source;

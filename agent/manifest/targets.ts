@@ -47,6 +47,14 @@ export function findTargets(manifests: readonly Manifest[], file: string, { path
   if (path) return targetsAt(resources, path, file);
   const targets = resources.flatMap(workloadTarget);
   if (targets.length > 0) return targets;
+  if (manifests.every(({ data }) => data === null))
+    throw new UsageError(`${file} is empty; give a workload's manifest`);
+  for (const resource of resources) {
+    const { manifest, path, kind } = resource;
+    const hint = didYouMean(kind.normalize("NFKC"), POD_SPECS.keys());
+    if (!hint || isCustom(resource)) continue;
+    throw new UsageError(`${placeOf(manifest, [...path, "kind"])}: kind: ${quoted(kind)} is no workload${hint}`);
+  }
   const kinds = [...POD_SPECS.keys()].join(", ");
   throw new UsageError(`${file}: found none of ${kinds}; for a custom resource or Helm values, give --path`);
 }
@@ -58,7 +66,8 @@ function resourcesAt(manifest: Manifest, path: Path, itemKind = ""): Resource[] 
   if (kind.endsWith("List") && Array.isArray(items)) {
     return items.flatMap((_, index) => resourcesAt(manifest, [...path, "items", index], kind.slice(0, -4)));
   }
-  return [{ manifest, path, kind, name: String(field("metadata", "name") ?? field("metadata", "generateName") ?? "") }];
+  const name = field("metadata", "name") ?? field("metadata", "generateName");
+  return [{ manifest, path, kind, name: typeof name === "string" ? name : "" }];
 }
 
 function isNamed(resource: Resource, name: string): boolean {
@@ -71,9 +80,13 @@ function workloadTarget(resource: Resource): Target[] {
   if (!steps) return [];
   const specPath = [...path, ...steps];
   if (isMapping(valueAt(manifest.data, specPath))) return [{ ...resource, specPath }];
-  // A custom resource may share a built-in kind's name, and its group has a dot.
-  if (String(valueAt(manifest.data, [...path, "apiVersion"])).includes(".")) return [];
+  if (isCustom(resource)) return [];
   throw new UsageError(`${placeOf(manifest, specPath)}: ${formatPath(specPath)}: a ${kind} needs a pod spec here`);
+}
+
+/** A custom resource may share a built-in kind's name, but its group has a dot. */
+function isCustom({ manifest, path }: Resource): boolean {
+  return String(valueAt(manifest.data, [...path, "apiVersion"])).includes(".");
 }
 
 function targetsAt(resources: readonly Resource[], given: Path, file: string): Target[] {

@@ -94,6 +94,17 @@ test.each([
   expect(edit(before, ["a", "b"], "new")).toBe(after);
 });
 
+test.each([
+  ['a:\n  x: [ # one\n  "1",\n\n  # two\n2\n  ]\n', 'a:\n  x: [ # one\n  "1",\n\n  # two\n2\n  ]\n  b: new\n'],
+  ["a: {\r\nx: 1\r\n}\r\n", "a: {\r\nb: new,\r\nx: 1\r\n}\r\n"],
+  [
+    'z: &x\n  k: "one\n  two\n\n  three"\na: *x\n',
+    'z: &x\n  k: "one\n  two\n\n  three"\na:\n  k: "one two\\nthree"\n  b: new\n',
+  ],
+])("%j, which only kubectl's lax indentation allows, is edited too", (before, after) => {
+  expect(edit(before, ["a", "b"], "new")).toBe(after);
+});
+
 test("an alias stays where its user gets the same change as the anchor's", () => {
   const [manifest] = parseManifests("a: &x\n  k: 1\ny1: *x\nz:\n  <<: *x\n", "f");
   const each = { k: 1, b: 2 };

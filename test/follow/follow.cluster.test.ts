@@ -1,0 +1,143 @@
+import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
+import { REQUIRED } from "../../agent/affinity/pod.ts";
+import { followerOf } from "../../agent/affinity/stranded.ts";
+import { confirmMove, evict } from "../../agent/follow/evict.ts";
+import { factsOf } from "../../agent/follow/node-facts.ts";
+import { connectToCluster } from "../../agent/kube/client.ts";
+import { type ControlPlane, startControlPlane } from "../support/control-plane/control-plane.ts";
+import { runHwlabel } from "../support/product.ts";
+import { waitFor } from "../support/wait.ts";
+import { CONTAINERS, eventsOf, FOLLOW_RULES, PODS, podsOf, runPod, setLabels, startFollow } from "./workloads.ts";
+
+const STICK = "hwlabel/zigbee";
+const selecting = { nodeSelector: { [STICK]: "true" } };
+let cluster: ControlPlane;
+let account: { user: string; kubeconfig: string };
+let earlier: number;
+
+beforeAll(async () => {
+  cluster = await startControlPlane();
+  account = await cluster.serviceAccount("follow", FOLLOW_RULES);
+  for (const name of ["a", "b"]) await cluster.createNode(name, { "kubernetes.io/hostname": name });
+});
+afterAll(() => cluster?.stop());
+beforeEach(async () => {
+  await cluster.request("DELETE", `${PODS}?gracePeriodSeconds=0`);
+  await setLabels(cluster, "a", { [STICK]: null });
+  await setLabels(cluster, "b", { [STICK]: "true" });
+  earlier = (await cluster.audit(account.user)).length;
+});
+
+const writes = async () => (await cluster.audit(account.user)).slice(earlier).filter(({ write }) => write);
+const evictions = async () => (await writes()).filter(({ resource }) => resource === "pods/eviction");
+const names = async () => (await podsOf(cluster)).map(({ metadata }) => metadata.name);
+const gone = (name: string) => waitFor(`${name} to go`, async () => !(await names()).includes(name));
+const cordon = (unschedulable: boolean) => cluster.request("PATCH", "/api/v1/nodes/b", { spec: { unschedulable } });
+
+test("stranded pods are evicted at the set rate and with an Event, and exempt ones stay", async () => {
+  const nodeSelectorTerms = [{ matchExpressions: [{ key: STICK, operator: "Exists" }] }];
+  const daemonSet = [{ apiVersion: "apps/v1", kind: "DaemonSet", name: "d", uid: "2", controller: true }];
+  await runPod(cluster, "bare", "a", selecting, { ownerReferences: [] });
+  await runPod(cluster, "daemon", "a", selecting, { ownerReferences: daemonSet });
+  await runPod(cluster, "named", "a", { ...selecting, nodeName: "a" });
+  await runPod(cluster, "opted-out", "a", selecting, { annotations: { "hwlabel/follow": "false" } });
+  await runPod(cluster, "served", "b", selecting);
+  await runPod(cluster, "with-affinity", "a", { affinity: { nodeAffinity: { [REQUIRED]: { nodeSelectorTerms } } } });
+  const last = await runPod(cluster, "with-selector", "a", selecting);
+
+  const follow = await startFollow(account.kubeconfig, "--interval=1s");
+  const [event] = await waitFor("the Event", async () => {
+    const events = await eventsOf(cluster, "with-selector");
+    return events.length > 0 && events;
+  });
+  expect((await follow.stop()).code).toBe(0);
+  expect(await names()).toEqual(["bare", "daemon", "named", "opted-out", "served"]);
+  const [first, second, ...more] = await evictions();
+  expect(more).toEqual([]);
+  expect(second.receivedAt - first.receivedAt).toBeGreaterThanOrEqual(990);
+  expect(second.body.deleteOptions.preconditions).toEqual({ uid: last.metadata.uid });
+  expect(event).toMatchObject({
+    reason: "FollowingDevice",
+    message: "Evicted: a no longer has hwlabel/zigbee, and the pod fits b",
+    involvedObject: { uid: last.metadata.uid },
+  });
+});
+
+test("--dry-run says what it would evict, and writes nothing", async () => {
+  await runPod(cluster, "dry", "a", selecting);
+  const follow = await startFollow(account.kubeconfig, "--dry-run");
+  expect(await follow.waitForLog(/would evict/)).toMatchObject({ pod: "default/dry" });
+  await follow.stop();
+  expect(await writes()).toEqual([]);
+});
+
+test("a pod waits until the node with its device is open to it, and then for the delay", async () => {
+  await cordon(true);
+  await runPod(cluster, "patient", "a", selecting);
+  await runPod(cluster, "sentinel", "b", { nodeSelector: { "hwlabel/ups": "true" } });
+  await setLabels(cluster, "a", { "hwlabel/ups": "true" });
+  await startFollow(account.kubeconfig, "--delay=700ms");
+  await gone("sentinel");
+  expect(await names()).toEqual(["patient"]);
+  const openedAt = Date.now();
+  await cordon(false);
+  await gone("patient");
+  expect((await evictions()).at(-1).receivedAt - openedAt).toBeGreaterThanOrEqual(690);
+});
+
+test("a pod stays while its anti-affinity keeps it off the node with the device", async () => {
+  const labels = { app: "apart" };
+  const apart = [{ topologyKey: "kubernetes.io/hostname", labelSelector: { matchLabels: labels } }];
+  const spec = { ...selecting, affinity: { podAntiAffinity: { [REQUIRED]: apart } } };
+  await runPod(cluster, "one", "a", spec, { labels });
+  await runPod(cluster, "two", "b", spec, { labels });
+  const follow = await startFollow(account.kubeconfig);
+  await follow.waitForLog(/no node is free/);
+  expect(await writes()).toEqual([]);
+  await cluster.request("DELETE", `${PODS}/two`);
+  await gone("one");
+});
+
+test("a stale view evicts nothing: the move is checked afresh, and a namesake is spared", async () => {
+  const client = await connectToCluster({ kubeconfig: account.kubeconfig }, {});
+  const together = [{ topologyKey: "kubernetes.io/hostname", labelSelector: { matchLabels: { app: "db" } } }];
+  const spec = { ...selecting, affinity: { podAffinity: { [REQUIRED]: together } } };
+  const stale = followerOf(await runPod(cluster, "web-0", "a", spec));
+  const nodes = new Map([
+    ["a", factsOf(await cluster.node("a"))],
+    ["b", factsOf(await cluster.node("b"))],
+  ]);
+  const confirm = () => confirmMove(client, stale, { missing: [], targets: [nodes.get("b")] }, nodes, () => true);
+  expect(await confirm(), "without the pod that it must join").toBeUndefined();
+  await runPod(cluster, "db", "b", {}, { labels: { app: "db" } });
+  expect(await confirm()).toMatchObject({ missing: [{ key: STICK }] });
+
+  await setLabels(cluster, "a", { [STICK]: "true" });
+  expect(await confirm(), "with the device back").toBeUndefined();
+  await setLabels(cluster, "a", { [STICK]: null });
+  await cluster.request("DELETE", `${PODS}/web-0`);
+  await runPod(cluster, "web-0", "a", spec);
+  expect(await confirm(), "for a namesake").toBeUndefined();
+  await expect(evict(client, stale)).rejects.toMatchObject({ status: 409 });
+  expect(await names()).toContain("web-0");
+  client.close();
+});
+
+test("why reads the cluster, in each form that kubectl users type", async () => {
+  await runPod(cluster, "left", "a", selecting);
+  await cluster.request("POST", PODS, { metadata: { name: "web-x7k" }, spec: { containers: CONTAINERS } });
+  const annotations = { "hwlabel/owned": '{"version":1,"labels":[]}' };
+  await cluster.request("PATCH", "/api/v1/nodes/a", { metadata: { annotations } });
+  const run = (...args: string[]) => runHwlabel(args, { env: { KUBECONFIG: cluster.kubeconfig } });
+
+  const { stdout } = await run("why", "pod/left", "-n", "default", "--context", "test", "-o", "json");
+  expect(JSON.parse(stdout)).toMatchObject({ node: "a", cause: "device-left", findings: [{ nodes: ["b"] }] });
+  expect((await run("why", "left", "-o", "yaml", "--prefix", "example.com")).stdout).toContain('cause: "excluded"');
+  expect(await run("why", "web")).toMatchObject({ code: 1, stderr: expect.stringContaining('mean "web-x7k"?') });
+  expect(await run("why", "left", "-n", "kube-system")).toMatchObject({ code: 1, stdout: "" });
+  expect(await run("why", "svc/left")).toMatchObject({ code: 2, stdout: "" });
+  expect(await run("pin", "coral", "pod/left")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("pin its owner, replicaset/set, instead"),
+  });
+});
