@@ -74,7 +74,7 @@ describe("the policy follows the values", () => {
   const manyKeys = Array.from({ length: 1000 }, (_, n) => `devices.example.com/a-rather-long-name-${n}`);
 
   test.each([
-    ["a prefix", { prefix: "hw.example.com" }, ["hw.example.com/ups"], ["hwlabel/ups", "hw-example.com/ups"]],
+    ["a prefix", { prefix: "hw.example.com/" }, ["hw.example.com/ups"], ["hwlabel/ups", "hw-example.com/ups"]],
     [
       "formats",
       { formats: "usb-labeler, nudl,nfd", nudlPrefix: "nudl.squat.ai", rules: RULES },

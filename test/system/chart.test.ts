@@ -2,6 +2,8 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
+import { MATCH_FIELDS } from "../../agent/config/rules.ts";
+import { SETTINGS } from "../../agent/config/settings.ts";
 import manifest from "../../package.json" with { type: "json" };
 import { chartDir, helm, installFile, manifestsDir, objectsIn, renderChart } from "../manifests/helm.ts";
 import { renderInstallFile } from "../manifests/install-file.ts";
@@ -27,6 +29,17 @@ test("the chart and the kustomization carry the package's version", () => {
   const read = (file: string) => parse(readFileSync(join(manifestsDir, file), "utf8"));
   expect(read("chart/Chart.yaml")).toMatchObject({ version: manifest.version, appVersion: manifest.version });
   expect(read("kustomization.yaml").images[0].newTag).toBe(manifest.version);
+});
+
+test("the values are the agent's settings, with its defaults, but for those that the pod fixes", async () => {
+  const config = await configFor({ pciClasses: SETTINGS.pciClasses.fallback, nfdRules: NFD_RULES });
+  const { listen, nodeName, sysfsRoot, ...settings } = SETTINGS;
+  expect(Object.keys(config).sort()).toEqual([...Object.keys(settings), "rules", "exclude"].sort());
+  for (const [name, setting] of Object.entries(settings)) {
+    if ("fallback" in setting) expect(String(config[name]), name).toBe(setting.fallback);
+  }
+  const schema = JSON.parse(readFileSync(join(chartDir, "values.schema.json"), "utf8"));
+  expect(Object.keys(schema.definitions.match.properties).sort()).toEqual(MATCH_FIELDS.toSorted());
 });
 
 test("the workflow passes actionlint", async () => {
@@ -107,7 +120,8 @@ describe("values as people write them", () => {
 
   test.each([
     ["prefx: hw", "prefx"],
-    ["prefix: Example.com/", "prefix"],
+    ["prefix: Example.com", "prefix"],
+    ["rules: [{name: my.stick, match: {usb: 0403:6001}}]", "name"],
     ["formats: [nfd, nudel]", "formats"],
     ["rules: [{name: a, match: {vendor: '0403'}}]", "vendor"],
     ["removalGrace: 15", "removalGrace"],

@@ -3,12 +3,12 @@
 {{- $allowed := dict "keys" dict "starts" list "nfdSubdomains" false -}}
 {{- $formats := .Values.formats | join "," | nospace | splitList "," -}}
 {{- $startsOf := dict
-      "hwlabel" (list (printf "%s/" .Values.prefix))
+      "hwlabel" (list (printf "%s/" (trimSuffix "/" .Values.prefix)))
       "usb-labeler" (list "g4v.dev/")
-      "nudl" (list (printf "%s/" .Values.nudlPrefix))
+      "nudl" (list (printf "%s/" (trimSuffix "/" .Values.nudlPrefix)))
       "nfd" (list "feature.node.kubernetes.io/usb-" "feature.node.kubernetes.io/pci-") -}}
 {{- range $formats }}{{ $_ := set $allowed "starts" (concat $allowed.starts (get $startsOf . | default list)) }}{{ end -}}
-{{- range .Values.admissionPolicy.extraPrefixes }}{{ $_ := set $allowed "starts" (append $allowed.starts (printf "%s/" .)) }}{{ end -}}
+{{- range .Values.admissionPolicy.extraPrefixes }}{{ $_ := set $allowed "starts" (append $allowed.starts (printf "%s/" (trimSuffix "/" .))) }}{{ end -}}
 
 {{- if has "hwlabel" $formats -}}
   {{- range .Values.rules }}{{ range $key, $_ := .labels }}{{ $_ := set $allowed.keys $key true }}{{ end }}{{ end -}}
