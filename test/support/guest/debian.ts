@@ -1,0 +1,41 @@
+import { mkdirSync, readdirSync, rmSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { run } from "../control-plane/run.ts";
+import { hostProgram } from "./host-programs.ts";
+
+/** Unpacks packages and all that they depend on into `root`. Nothing is installed, and no maintainer script runs. */
+export function unpackWithDependencies(packages: string[], root: string) {
+  return unpack(root, (archives) => {
+    mkdirSync(join(archives, "partial"));
+    // With an empty status file, apt takes nothing for installed.
+    const settings = ["Dir::State::status=/dev/null", `Dir::Cache=${archives}`, `Dir::Cache::archives=${archives}`];
+    const options = [...settings, "Debug::NoLocking=1"].flatMap((setting) => ["-o", setting]);
+    return ["install", "--yes", "--download-only", "--no-install-recommends", ...options, ...packages];
+  });
+}
+
+/** Unpacks Debian's current kernel into `root`, and returns its version. */
+export async function unpackKernel(root: string) {
+  const depends = await run(hostProgram("apt-cache"), ["depends", "linux-image-amd64"]).catch(() => "");
+  const [, name, version] = /: (linux-image-(\d\S+))/.exec(depends) ?? [];
+  if (!name) throw new Error("apt knows no linux-image-amd64: the QEMU guest needs Debian, after apt-get update");
+  await unpack(root, () => ["download", name]);
+  return version;
+}
+
+async function unpack(root: string, aptArguments: (archives: string) => string[]) {
+  const archives = `${root}-archives`;
+  mkdirSync(archives, { recursive: true });
+  await run(hostProgram("apt-get"), ["-qq", ...aptArguments(archives)], { cwd: archives }).catch((error) => {
+    throw new Error(`${error.message}\nIf the package lists are old, run apt-get update.`);
+  });
+  for (const folder of ["bin", "sbin", "lib", "lib64"]) {
+    mkdirSync(join(root, "usr", folder), { recursive: true });
+    symlinkSync(`usr/${folder}`, join(root, folder));
+  }
+  const extract = 'set -o pipefail; "$0" --fsys-tarfile "$1" | tar -x --keep-directory-symlink -C "$2"';
+  for (const file of readdirSync(archives).filter((name) => name.endsWith(".deb"))) {
+    await run("bash", ["-c", extract, hostProgram("dpkg-deb"), join(archives, file), root]);
+  }
+  rmSync(archives, { recursive: true });
+}
