@@ -36,7 +36,7 @@ export async function why(target: string, options: WhyOptions, host: Host): Prom
     const survey = await surveyOf(client, options.prefix);
     const reports = pods.map((pod) => reportOn(pod, survey));
     const data = reference.resource === "pods" ? reports[0] : { items: reports };
-    host.print(options.output === "table" ? reports.map(asText).join("\n") : await structured(data, options.output));
+    host.print(options.output === "table" ? reports.map(asText).join("\n") : structured(data, options.output));
   } finally {
     client.close();
   }
