@@ -3,6 +3,8 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     globalSetup: "test/support/build-once.ts",
+    // Most tests wait on other processes, so this is more than a small machine has cores.
+    maxWorkers: 3,
     projects: [
       {
         test: {

@@ -46,8 +46,7 @@ export async function devices(flags: Flags, host: Host): Promise<void> {
       if (isWanted(entry)) rows.push({ node: node.name, ...entry, count, fingerprint: fingerprint(entry) });
     }
   }
-  if (flags.output !== "table")
-    return host.print(await structured({ devices: rows, nodesWithoutData: gaps }, flags.output));
+  if (flags.output !== "table") return host.print(structured({ devices: rows, nodesWithoutData: gaps }, flags.output));
   if (rows.length === 0) host.tell("no devices found");
   if (rows.length + gaps.length > 0) host.print(devicesTable(rows, gaps));
 }

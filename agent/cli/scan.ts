@@ -70,7 +70,7 @@ export async function scan(flags: Readonly<Record<string, string | undefined>>, 
     for (const warning of warnings) host.tell(`warning: ${printable(warning)}`);
   } else {
     const result = { devices, subsystemDevices, labels, warnings: [...found.problems, ...warnings], explain };
-    host.print(await structured(result, String(flags.output)));
+    host.print(structured(result, String(flags.output)));
   }
   if (found.problems.length > 0)
     throw new Failure(`incomplete scan: ${found.problems.slice(0, 10).map(printable).join("\n")}`);

@@ -1,9 +1,9 @@
+import { stringify } from "yaml";
 import { printableLines } from "../text/printable.ts";
 
 /** JSON or YAML in which a device's text is always a quoted string with its control characters escaped. */
-export async function structured(result: unknown, format: string): Promise<string> {
+export function structured(result: unknown, format: string): string {
   if (format === "json") return printableLines(`${JSON.stringify(result, null, 2)}\n`);
-  const { stringify } = await import("yaml");
   const options = {
     defaultStringType: "QUOTE_DOUBLE",
     defaultKeyType: "PLAIN",

@@ -5,8 +5,9 @@ import type { Labelling } from "../labels/wanted.ts";
 import { catalogRules } from "../rules/catalog.ts";
 import { subsystemsWanted } from "../rules/match.ts";
 import { ruleSet } from "../rules/rule-set.ts";
+import type { TextFile } from "../text/yaml-tree.ts";
 import { loadFeatureRules } from "./feature-rules.ts";
-import { readTextFile, readTextFiles, type TextFile } from "./files.ts";
+import { readTextFile, readTextFiles } from "./files.ts";
 import { readExclude, readRules } from "./rules.ts";
 import { flagOf, SETTINGS, type SettingName, type Settings, variableOf } from "./settings.ts";
 import { type Fields, fields, unexpected, type Value } from "./value.ts";
@@ -89,8 +90,8 @@ function isUnchanged({ settings, texts }: Config, file: TextFile | undefined): b
   }
 }
 
-async function readFields({ name, text }: TextFile): Promise<Fields> {
-  const root = (await import("./document.ts")).parseDocument(name, text);
+async function readFields(file: TextFile): Promise<Fields> {
+  const root = (await import("./document.ts")).parseDocument(file);
   if (root.content === null) return new Map();
   return fields(root, "a map of settings, such as rules:", ["rules", "exclude", ...Object.keys(SETTINGS), "$schema"]);
 }

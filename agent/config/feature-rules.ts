@@ -1,5 +1,6 @@
 import type { Labelling } from "../labels/wanted.ts";
-import { readTextFiles, type TextFile } from "./files.ts";
+import type { TextFile } from "../text/yaml-tree.ts";
+import { readTextFiles } from "./files.ts";
 
 export interface FeatureRules {
   readonly files: readonly TextFile[];

@@ -2,14 +2,10 @@ import { closeSync, openSync, readdirSync, readSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { decodeText } from "../text/decode.ts";
 import { codeOf, messageOf, UsageError } from "../text/errors.ts";
+import type { TextFile } from "../text/yaml-tree.ts";
 
 const MOST_BYTES = 1024 * 1024;
 const CHUNK_BYTES = 16 * 1024;
-
-export interface TextFile {
-  readonly name: string;
-  readonly text: string;
-}
 
 /** Reads in chunks, since a pipe has no size to check first. */
 export function readTextFile(name: string, flag: string): TextFile {

@@ -1,5 +1,5 @@
 import { messageOf } from "../text/errors.ts";
-import type { Device, Scan } from "./device.ts";
+import { type Device, idOf, type Scan, type UsbDevice } from "./device.ts";
 import { scanPci } from "./pci.ts";
 import { type AttributesWanted, scanSubsystem } from "./subsystem.ts";
 import { Sysfs } from "./sysfs.ts";
@@ -26,6 +26,9 @@ export class Scanner {
   #known: readonly Device[] | undefined;
   #departures = 0;
   readonly #arrivedPorts = new Set<string>();
+  /** By port: what `add` events have announced since the last scan, and what scans last found. */
+  readonly #announced = new Map<string, UsbDevice>();
+  readonly #lastAt = new Map<string, UsbDevice>();
 
   constructor(
     private readonly machine: Machine,
@@ -46,8 +49,26 @@ export class Scanner {
     return this.#sequenceAtScan === undefined || this.#sequenceAtScan !== this.#sequenceNumber();
   }
 
-  noteUsbArrival(port: string): void {
-    this.#arrivedPorts.add(port);
+  noteUsbArrival(device: UsbDevice): void {
+    this.#arrivedPorts.add(device.port);
+    this.#announced.set(device.port, device);
+  }
+
+  /** The devices that arrived and left again too quickly for this scan, as on a loose cable. */
+  missedBy(scan: Scan): UsbDevice[] {
+    for (const device of scan.devices) {
+      if (device.bus !== "usb") continue;
+      this.#announced.delete(device.port);
+      const known = this.#lastAt.get(device.port);
+      if (!known || idOf(known) !== idOf(device) || device.interfaceClasses.length > 0)
+        this.#lastAt.set(device.port, device);
+    }
+    const missed = [...this.#announced.values()].map((device) => {
+      const known = this.#lastAt.get(device.port);
+      return known && idOf(known) === idOf(device) ? known : device;
+    });
+    this.#announced.clear();
+    return missed;
   }
 
   noteDeparture(): void {

@@ -35,19 +35,28 @@ export function glanceAtUsb(sysfs: Sysfs, port: string): UsbDevice | undefined {
   }
 }
 
-function readIds(sysfs: Sysfs, port: string): UsbDevice {
-  const folder = `${USB_DEVICES}/${port}`;
+export function bareUsbDevice(port: string, vendorId: string, productId: string, deviceClass: string): UsbDevice {
   return {
     bus: "usb",
-    vendorId: requiredHex(sysfs, `${folder}/idVendor`, 4),
-    productId: requiredHex(sysfs, `${folder}/idProduct`, 4),
-    class: optionalHex(sysfs, `${folder}/bDeviceClass`, 2) ?? "00",
+    vendorId,
+    productId,
+    class: deviceClass,
     port,
     interfaceClasses: [],
     drivers: [],
     deviceFiles: [],
     serialPaths: [],
   };
+}
+
+function readIds(sysfs: Sysfs, port: string): UsbDevice {
+  const folder = `${USB_DEVICES}/${port}`;
+  return bareUsbDevice(
+    port,
+    requiredHex(sysfs, `${folder}/idVendor`, 4),
+    requiredHex(sysfs, `${folder}/idProduct`, 4),
+    optionalHex(sysfs, `${folder}/bDeviceClass`, 2) ?? "00",
+  );
 }
 
 async function readDevice(sysfs: Sysfs, port: string, listedInterfaces: readonly string[]): Promise<UsbDevice> {

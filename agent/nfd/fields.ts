@@ -1,6 +1,6 @@
 import { didYouMean } from "../text/nearest.ts";
 import { quoted } from "../text/printable.ts";
-import type { Tree } from "./documents.ts";
+import type { Tree } from "../text/yaml-tree.ts";
 import { RuleError } from "./rule.ts";
 
 /** A map's fields, which must be among `known` if that is given. */

@@ -1,6 +1,6 @@
 import { nearest } from "../text/nearest.ts";
 import { quoted } from "../text/printable.ts";
-import type { Tree } from "./documents.ts";
+import type { Tree } from "../text/yaml-tree.ts";
 import type { PatternBudget } from "./expression.ts";
 import { fieldAt, fieldsOf, itemsOf, textAt, textOf } from "./fields.ts";
 import { type Reading, readTerm } from "./parse-term.ts";

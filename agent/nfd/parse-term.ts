@@ -1,8 +1,8 @@
 import { didYouMean } from "../text/nearest.ts";
 import { compareText } from "../text/order.ts";
 import { quoted } from "../text/printable.ts";
+import type { Tree } from "../text/yaml-tree.ts";
 import { adviceOn } from "./advice.ts";
-import type { Tree } from "./documents.ts";
 import { compileExpression, type PatternBudget, tryPasses } from "./expression.ts";
 import { fieldsOf, isEmpty, itemsOf, textOf } from "./fields.ts";
 import { type Expression, type FeatureTerm, RuleError } from "./rule.ts";

@@ -2,7 +2,7 @@ import { UsageError } from "../text/errors.ts";
 import { didYouMean } from "../text/nearest.ts";
 import { compareText } from "../text/order.ts";
 import { printable, quoted } from "../text/printable.ts";
-import { type RuleFile, readDocuments, type Tree } from "./documents.ts";
+import { readDocuments, type TextFile, type Tree } from "../text/yaml-tree.ts";
 import { newPatternBudget } from "./expression.ts";
 import { fieldAt, fieldsOf, itemsOf, textAt } from "./fields.ts";
 import { readRule } from "./parse-rule.ts";
@@ -21,7 +21,7 @@ const KIND = "NodeFeatureRule";
 const MAX_RULES = 1000;
 
 /** Throws a UsageError for a file that cannot be read at all. A fault in one rule is a warning. */
-export function parseNfdRules(files: readonly RuleFile[]): NfdRuleSet {
+export function parseNfdRules(files: readonly TextFile[]): NfdRuleSet {
   const warnings: string[] = [];
   const warn: Warn = (file, line, message) => warnings.push(printable(`${file}:${line}: ${message}`));
   const objects = files.flatMap((file) => readDocuments(file).flatMap((tree) => readObjects(tree, file.name, warn)));

@@ -10,7 +10,7 @@ import type { Timing } from "./grace.ts";
 import { type Desire, desireOf, type Published, type Publisher } from "./publisher.ts";
 
 export interface PassParts {
-  readonly scanner: Pick<Scanner, "scan" | "glance">;
+  readonly scanner: Pick<Scanner, "scan" | "glance" | "missedBy">;
   readonly publisher: Publisher;
   readonly events?: DeviceEvents;
   readonly status: Status;
@@ -45,6 +45,7 @@ export class Pass {
     const desire = desireOf(scan, config);
     this.#report(scan, desire, (now() - began) / 1000);
     const timing = this.#timing(config, began);
+    this.#restartGrace(scan, config, timing);
     const published = await this.#publish(desire, timing);
     const eventsDueAt = this.parts.events?.observe(desire, timing);
     this.parts.onScan?.(scan);
@@ -62,6 +63,15 @@ export class Pass {
   /** The watch has news, so a server that was unreachable, or a Node that was missing, is worth another try now. */
   noteNodeChanged(): void {
     if (!(this.#lastError instanceof ApiError)) this.#retryAt = 0;
+  }
+
+  /** A device that the kernel announced has not been missing, even if it was gone again before the scan. This writes nothing. */
+  #restartGrace(scan: Scan, config: Config, timing: Timing): void {
+    const missed = this.parts.scanner.missedBy(scan);
+    if (missed.length === 0) return;
+    const desire = desireOf({ ...scan, devices: [...scan.devices, ...missed] }, config);
+    this.parts.publisher.plan(desire, timing);
+    this.parts.events?.observe(desire, timing);
   }
 
   async #publish(desire: Desire, timing: Timing): Promise<Published | undefined> {

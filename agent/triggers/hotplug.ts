@@ -1,5 +1,6 @@
-import { hasIds, idOf, type Scan } from "../devices/device.ts";
+import { hasIds, idOf, type Scan, type UsbDevice } from "../devices/device.ts";
 import type { Scanner, ScanRequest } from "../devices/scanner.ts";
+import { bareUsbDevice } from "../devices/usb.ts";
 import type { Status } from "../telemetry/status.ts";
 import { messageOf } from "../text/errors.ts";
 import { listenToKernel } from "./netlink.ts";
@@ -62,8 +63,8 @@ export class Hotplug {
       relevant = true;
       if (onBus) this.#heardSinceScan = true;
       if (message.startsWith("remove@")) scanner.noteDeparture();
-      const port = subsystem === "usb" ? /^add@[^\0]*\/(\d+-[\d.]+)\0/.exec(message)?.[1] : undefined;
-      if (port) scanner.noteUsbArrival(port);
+      const arrived = subsystem === "usb" ? announcedDevice(message) : undefined;
+      if (arrived) scanner.noteUsbArrival(arrived);
     }
     if (!relevant) return;
     wake();
@@ -100,4 +101,16 @@ export class Hotplug {
     if (!this.#saidPolling) this.parts.status.log.warn(`polling only: ${why}`);
     this.#saidPolling = true;
   }
+}
+
+/** The `add` of a whole USB device, which has `PRODUCT=403/6001/600` in hex and `TYPE=0/0/0` in decimal. */
+function announcedDevice(message: string): UsbDevice | undefined {
+  const port = /^add@[^\0]*\/(\d+-[\d.]+)\0/.exec(message)?.[1];
+  const [, vendor, product] = (port && /\0PRODUCT=(\w+)\/(\w+)/.exec(message)) || [];
+  if (!port || !vendor || !product) return undefined;
+  const deviceClass = Number(/\0TYPE=(\d+)/.exec(message)?.[1] ?? 0).toString(16);
+  return {
+    ...bareUsbDevice(port, vendor.padStart(4, "0"), product.padStart(4, "0"), deviceClass.padStart(2, "0")),
+    partial: true,
+  };
 }

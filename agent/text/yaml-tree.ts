@@ -1,6 +1,6 @@
 import { Composer, type CST, isAlias, isMap, isScalar, isSeq, Lexer, LineCounter, type ParsedNode, Parser } from "yaml";
-import { UsageError } from "../text/errors.ts";
-import { printable, quoted } from "../text/printable.ts";
+import { UsageError } from "./errors.ts";
+import { printable, quoted } from "./printable.ts";
 
 /** YAML with its lines. Every scalar is its source text, so that an unquoted 0200 or 3e92 stays an ID. */
 export type Tree = { readonly line: number } & (
@@ -10,16 +10,17 @@ export type Tree = { readonly line: number } & (
   | { readonly kind: "map"; readonly fields: ReadonlyMap<string, Tree> }
 );
 
-export interface RuleFile {
+export interface TextFile {
   readonly name: string;
   readonly text: string;
 }
 
 const MAX_CHARACTERS = 1024 * 1024;
 const MAX_DEPTH = 64;
+const QUOTE_STAR = "put a value that begins with * in quotes";
 const NULL = /^(?:~|null|Null|NULL|)$/;
 
-export function readDocuments(file: RuleFile): Tree[] {
+export function readDocuments(file: TextFile): Tree[] {
   const lines = new LineCounter();
   const lineAt = (offset: number): number => Math.max(1, lines.linePos(offset).line);
   const refuse = (line: number, reason: string): never => {
@@ -34,7 +35,9 @@ export function readDocuments(file: RuleFile): Tree[] {
   function convert(node: ParsedNode | null, line: number): Tree {
     if (node === null) return { kind: "empty", line };
     if (isAlias(node)) {
-      const anchor = anchors.get(node.source) ?? refuse(line, `no anchor ${quoted(node.source)} ends before its alias`);
+      const anchor =
+        anchors.get(node.source) ??
+        refuse(line, `no anchor ${quoted(node.source)} ends before its alias; ${QUOTE_STAR}`);
       size += anchor.size;
       if (size > 2 * MAX_CHARACTERS) refuse(line, "aliases expand to more than 2 MiB; write the rules out");
       return anchor.tree;
@@ -55,7 +58,7 @@ export function readDocuments(file: RuleFile): Tree[] {
         const keyLine = lineAt(pair.key.range[0]);
         const key = convert(pair.key, keyLine);
         if (key.kind !== "text") return refuse(keyLine, "expected a name as the key; render any Helm template first");
-        if (own.has(key.text)) refuse(keyLine, `${quoted(key.text)} is set twice; remove one`);
+        if (own.has(key.text)) refuse(keyLine, `${quoted(key.text)} is set twice; remove one, or give one list`);
         own.set(key.text, convert(pair.value, keyLine));
       }
       return { kind: "map", line, fields: withMerged(own) };
@@ -92,6 +95,7 @@ export function readDocuments(file: RuleFile): Tree[] {
 function culpritIn(line: string): string {
   if (line.includes("\u00a0")) return "; replace the no-break space on this line with a plain one";
   if (line.trimStart().startsWith("```")) return "; remove the Markdown fence";
+  if (/[\s[{,]\*/.test(line)) return `; ${QUOTE_STAR}`;
   return line.trimStart().startsWith("//") ? "; a comment starts with #, not //" : "";
 }
 

@@ -1,0 +1,175 @@
+import { writeFileSync } from "node:fs";
+import { expect, onTestFinished, test } from "vitest";
+import { ApiClient } from "../../agent/kube/client.ts";
+import { findClusterAccess } from "../../agent/kube/kubeconfig.ts";
+import { OwnNode } from "../../agent/kube/own-node.ts";
+import { ADAPTER_LABELS, createMachine, SENSOR, SENSOR_LABELS, useControlPlane } from "../support/agent.ts";
+import { AGENT_RULES } from "../support/control-plane/api.ts";
+import { type Fault, startFaultProxy } from "../support/fault-proxy.ts";
+import { scratchFile } from "../support/scratch.ts";
+import { waitFor } from "../support/wait.ts";
+
+const cluster = useControlPlane();
+const BOTH = { ...ADAPTER_LABELS, ...SENSOR_LABELS };
+
+async function behindProxy(protocol: "h2" | "http/1.1" = "h2") {
+  const machine = await createMachine(cluster);
+  const proxy = await startFaultProxy(cluster, protocol);
+  onTestFinished(proxy.stop);
+  const kubeconfig = cluster.writeKubeconfig({ token: machine.account.token }, proxy.url);
+  return {
+    machine,
+    proxy,
+    kubeconfig,
+    start: (...flags: string[]) => machine.start([`--kubeconfig=${kubeconfig}`, ...flags]),
+  };
+}
+
+/** The watch is shown to work by a repair that no poll could make. */
+async function expectRecovered(machine: Awaited<ReturnType<typeof createMachine>>, labels: Record<string, string>) {
+  await machine.hasLabels(labels);
+  await machine.edit({ labels: { "hwlabel/usb.0403.6001": null } });
+  await machine.hasLabels(labels);
+  expect((await machine.removed()).filter((key) => key in labels)).toEqual([]);
+}
+
+test.each<[string, "h2" | "http/1.1", Fault]>([
+  ["500", "h2", { status: 500 }],
+  ["503", "http/1.1", { status: 503 }],
+  ["a reply cut in the middle", "h2", "cut-reply"],
+  ["a reply cut in the middle", "http/1.1", "cut-reply"],
+])("%s over %s, to a list, a watch and a patch, is waited out", async (_what, protocol, fault) => {
+  const { machine, proxy, start } = await behindProxy(protocol);
+  for (const verb of ["list", "watch", "patch"] as const) proxy.inject(verb, fault);
+  start();
+  await expectRecovered(machine, ADAPTER_LABELS);
+  expect(proxy.seen.filter((request) => request.fault)).toHaveLength(3);
+});
+
+test("after a 429 the agent waits as long as it is asked to", async () => {
+  const { machine, proxy, start } = await behindProxy();
+  proxy.inject("patch", { status: 429, headers: { "retry-after": "2" } });
+  start();
+  await expectRecovered(machine, ADAPTER_LABELS);
+  const [refused, next] = proxy.seen.filter((request) => request.verb === "patch");
+  expect(next.at - refused.at).toBeGreaterThanOrEqual(2000);
+});
+
+test("a patch that is applied while its reply is lost is not sent again, and its labels are still removed in time", async () => {
+  const { machine, proxy, start } = await behindProxy();
+  const agent = start("--removal-grace=0");
+  await agent.ready();
+  proxy.inject("patch", "lose-reply");
+  proxy.inject("watch", { status: 503 }, 1000);
+  proxy.cut();
+  machine.sysfs.plugUsb("1-2", SENSOR);
+  await machine.hasLabels(BOTH);
+  await agent.passes();
+  expect(await machine.writes()).toHaveLength(2);
+  machine.sysfs.unplugUsb("1-2");
+  await machine.hasLabels(ADAPTER_LABELS);
+});
+
+test.each(["h2", "http/1.1"] as const)("a watch over %s whose connection goes silent is replaced", async (protocol) => {
+  const { machine, proxy, kubeconfig } = await behindProxy(protocol);
+  // The real deadlines are a minute or two. Over HTTP/2 only the ping can notice here, and over HTTP/1.1 only the silence.
+  const deadlines = { requestMs: 5000, pingMs: 1000, silenceMs: protocol === "h2" ? 3_600_000 : 1500 };
+  const client = new ApiClient(await findClusterAccess({ kubeconfig }, {}), deadlines);
+  const node = new OwnNode(client, machine.name);
+  const stop = new AbortController();
+  const errors: unknown[] = [];
+  const watching = node.watch({ onChange: () => {}, onError: (error) => errors.push(error) }, stop.signal);
+  for (const step of ["before", "after"]) {
+    await machine.edit({ labels: { step } });
+    await waitFor(`the edit ${step} the silence`, () => node.metadata?.labels?.step === step && proxy.seen.length > 1);
+    proxy.silence();
+  }
+  expect(String(errors[0])).toMatch(protocol === "h2" ? /went silent/ : /no answer/);
+  stop.abort();
+  await watching;
+  client.close();
+});
+
+test("a request into a silent connection ends at its deadline, and the next takes a new one", async () => {
+  const { machine, proxy, kubeconfig } = await behindProxy();
+  const client = new ApiClient(await findClusterAccess({ kubeconfig }, {}), {
+    requestMs: 3000,
+    pingMs: 3_600_000,
+    silenceMs: 3_600_000,
+  });
+  const node = new OwnNode(client, machine.name);
+  await node.refresh();
+  proxy.silence();
+  const patch = { labels: { step: "one" }, annotations: {} };
+  await expect(node.patch(patch, false)).rejects.toThrow("no answer in 3s");
+  expect(node.sure).toBe(false);
+  await node.patch(patch, false);
+  expect(await machine.labels()).toEqual({ step: "one" });
+  client.close();
+});
+
+test("a 401 is followed by the rotated token", async () => {
+  const machine = await createMachine(cluster);
+  const tokenFile = scratchFile("token", "expired\n");
+  const agent = machine.start([`--kubeconfig=${cluster.writeKubeconfig({ tokenFile })}`]);
+  await agent.waitForLog(/answered 401/);
+  writeFileSync(tokenFile, `${machine.account.token}\n`);
+  await expectRecovered(machine, ADAPTER_LABELS);
+});
+
+test.each([
+  ["to everything", []],
+  ["to the patch alone", [{ ...AGENT_RULES[0], verbs: ["list", "watch"] }]],
+])("a 403 %s is reported once, and waited out", async (_to, rules) => {
+  const machine = await createMachine(cluster);
+  const account = await cluster.serviceAccount(`${machine.name}-weak`, rules);
+  const agent = machine.start([`--kubeconfig=${account.kubeconfig}`]);
+  await agent.waitForLog(/answered 403.*RBAC/);
+  await agent.passes();
+  await cluster.grant(account.user, AGENT_RULES);
+  await expectRecovered(machine, ADAPTER_LABELS);
+  expect(agent.logs().filter((line) => line.level === "error")).toHaveLength(1);
+});
+
+test("a server that is killed, compacted and restarted, and down at an agent's start, loses no label and gets no needless write", async () => {
+  const [running, starting] = [await createMachine(cluster), await createMachine(cluster)];
+  const agents = [running.start(["--listen=127.0.0.1:0", "--removal-grace=0"])];
+  await agents[0].ready();
+  const { resourceVersion } = (await starting.edit({ annotations: { later: "true" } })).metadata;
+  await cluster.stopApi("SIGKILL");
+  const compaction = await fetch(`${cluster.etcdUrl}/v3/kv/compaction`, {
+    method: "POST",
+    body: JSON.stringify({ revision: resourceVersion }),
+  });
+  expect(compaction.status).toBe(200);
+  agents.push(starting.start());
+  await agents[1].waitForLog(/cannot reach the API server/);
+  expect((await agents[0].get("/healthz")).status).toBe(200);
+  starting.sysfs.plugUsb("1-2", SENSOR);
+
+  await cluster.startApi();
+  await Promise.all([expectRecovered(running, ADAPTER_LABELS), expectRecovered(starting, BOTH)]);
+  expect(await running.writes()).toHaveLength(2);
+  expect(agents.map((agent) => agent.alive())).toEqual([true, true]);
+});
+
+test("a watch from a version that has been compacted away gets a 410, and starts over from a list", async () => {
+  const machine = await createMachine(cluster);
+  const client = new ApiClient(await findClusterAccess({ kubeconfig: machine.account.kubeconfig }, {}));
+  const stop = new AbortController();
+  const expired = client.watch("/api/v1/nodes", { query: { resourceVersion: "1" } }, () => {}, stop.signal);
+  await expect(expired).rejects.toMatchObject({ status: 410 });
+
+  const node = new OwnNode(client, machine.name);
+  const refresh = node.refresh.bind(node);
+  const versions = ["1"];
+  node.refresh = async () => versions.pop() ?? refresh();
+  const errors: unknown[] = [];
+  const watching = node.watch({ onChange: () => {}, onError: (error) => errors.push(error) }, stop.signal);
+  await machine.edit({ labels: { step: "one" } });
+  await waitFor("the edit", () => node.metadata?.labels?.step === "one");
+  expect(errors).toEqual([]);
+  stop.abort();
+  await watching;
+  client.close();
+});
