@@ -1,4 +1,4 @@
-import { RUN_SETTINGS } from "../config/settings.ts";
+import { duration as readDuration } from "../config/settings.ts";
 import { FollowController } from "../follow/controller.ts";
 import { connectToCluster } from "../kube/client.ts";
 import type { ClusterChoice } from "../kube/kubeconfig.ts";
@@ -29,5 +29,5 @@ export async function follow(options: FollowOptions, host: Host): Promise<void> 
 }
 
 function durationOf(flag: string, text: string): number {
-  return RUN_SETTINGS.removalGrace.read({ origin: flag, path: "", content: text });
+  return readDuration({ origin: flag, path: "", content: text });
 }

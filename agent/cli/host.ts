@@ -9,7 +9,7 @@ export interface Host {
   /** Aborts on SIGINT and SIGTERM. */
   readonly signal: AbortSignal;
   /** Writes a result to standard output, as given. */
-  readonly print: (text: string) => void;
+  readonly print: (text: string | Uint8Array) => void;
   /** Writes a message and a newline to standard error, made printable. */
   readonly tell: (message: string) => void;
   readonly readStdin: () => Promise<Buffer>;

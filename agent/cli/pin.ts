@@ -43,8 +43,7 @@ export async function pin(label: string, pod: string | undefined, options: PinOp
   const { text, encode } = decodeReversibly(before, name);
   const pinned = pinText(text, name, request);
   const after = encode(pinned.text);
-  // Standard output takes bytes as well as text, and a UTF-16 file has to come back as UTF-16.
-  if (!options.inPlace) (host.print as (output: string | Uint8Array) => void)(after);
+  if (!options.inPlace) host.print(after);
   else if (!after.equals(before)) {
     await replaceFile(file, after).catch((error: unknown) => {
       throw new Failure(`cannot replace ${file}, which is unchanged: ${messageOf(error)}; try without -i`);

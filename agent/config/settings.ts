@@ -20,7 +20,8 @@ interface Setting<Result> {
 
 const boolean = (value: Value): boolean => parsed(value, "true or false", truth);
 const path = (value: Value): string => text(value, "a path");
-const duration = (value: Value): number => parsed(value, "a duration such as 500ms, 15s, 2m or 1h", parseDuration);
+export const duration = (value: Value): number =>
+  parsed(value, "a duration such as 500ms, 15s, 2m or 1h", parseDuration);
 const prefix = (value: Value): string =>
   parsed(value, "a lower-case DNS name such as devices.example.com", (written) =>
     [written.replace(/\/$/, "")].find(isDnsSubdomain),

@@ -26,4 +26,4 @@ function kernelPorts(): string[] | undefined {
 }
 
 // Exits by force, as libusb's event thread may still wait on a device.
-process.stdout.write(JSON.stringify(await scan()), () => process.exit(0));
+scan().then((found) => process.stdout.write(JSON.stringify(found), () => process.exit(0)));

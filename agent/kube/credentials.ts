@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import type { RequestOptions } from "node:https";
-import type { KubeConfig } from "@kubernetes/client-node/dist/config.js";
+import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { newClusters, newUsers } from "@kubernetes/client-node/dist/config_types.js";
 import { Failure, messageOf } from "../text/errors.ts";
 import { type ClusterAccess, isFields } from "./kubeconfig.ts";
@@ -44,10 +44,10 @@ export class Credentials {
 }
 
 async function kubeConfigFor({ cluster, user }: ClusterAccess): Promise<KubeConfig> {
-  const { KubeConfig } = await import("@kubernetes/client-node/dist/config.js");
+  const needsProviders = user["auth-provider"] || cluster["proxy-url"];
   // client-node refuses plain HTTP, as kubectl proxy serves it, unless verification is off.
   const plain = cluster.server.startsWith("http:") ? { "insecure-skip-tls-verify": true } : {};
-  const config = new KubeConfig();
+  const config = needsProviders ? new (await import("./every-provider.ts")).FullKubeConfig() : new KubeConfig();
   config.loadFromOptions({
     clusters: newClusters([{ name: "chosen", cluster: { ...cluster, ...plain } }]),
     users: newUsers([{ name: "chosen", user: { ...user, exec: withExecInfo(user.exec, cluster) } }]),

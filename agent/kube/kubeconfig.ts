@@ -1,5 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { delimiter, dirname, join, resolve } from "node:path";
+import { decodeText } from "../text/decode.ts";
 import { codeOf, Failure, messageOf, UsageError } from "../text/errors.ts";
 import { didYouMean } from "../text/nearest.ts";
 
@@ -57,13 +58,12 @@ interface Kubeconfig {
 }
 
 async function readKubeconfig(file: string): Promise<Kubeconfig> {
-  const [{ load }, { decodeText }] = await Promise.all([import("js-yaml"), import("../text/decode.ts")]);
+  const { parseKubeconfig } = await import("./kubeconfig-text.ts");
   let content: unknown;
   try {
-    content = load(decodeText(readFileSync(file))) ?? {};
+    content = parseKubeconfig(file, decodeText(readFileSync(file))) ?? {};
   } catch (error) {
-    // The lines after the first quote the file, secrets and all.
-    const cause = codeOf(error) === "ENOENT" ? "no such file" : messageOf(error).split("\n")[0];
+    const cause = codeOf(error) === "ENOENT" ? "no such file" : messageOf(error).replace(`${file}:`, "line ");
     throw new UsageError(`cannot read the kubeconfig ${file}: ${cause}; check --kubeconfig and KUBECONFIG`);
   }
   if (!isFields(content)) throw new UsageError(`${file} is not a kubeconfig: expected clusters, users and contexts`);

@@ -1,0 +1,42 @@
+import { readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { loadConfig } from "../../agent/config/config.ts";
+import { Scanner } from "../../agent/devices/scanner.ts";
+import { Sysfs } from "../../agent/devices/sysfs.ts";
+import { wantedLabels } from "../../agent/labels/wanted.ts";
+import { keepMemoryLow } from "../../agent/runtime/memory.ts";
+import { median } from "./figure.ts";
+
+keepMemoryLow();
+const [sysfsRoot, count] = process.argv.slice(2);
+const config = await loadConfig({ flags: { sysfsRoot }, env: {}, platform: "linux" });
+const machine = { platform: "linux", execPath: "", distDir: "" };
+
+// The baseline reads every file, folder and link that a scan finds, and does nothing with them.
+const reads: (() => unknown)[] = [];
+class Recording extends Sysfs {
+  note<T>(found: T, read: (path: string) => unknown, relative: string) {
+    const path = this.path(relative);
+    if (found !== undefined) reads.push(() => read(path));
+    return found;
+  }
+  override list = (path: string) => this.note(super.list(path), readdirSync, path);
+  override linkName = (path: string) => this.note(super.linkName(path), readlinkSync, path);
+  override attribute = (path: string) => this.note(super.attribute(path), readText, path);
+  override slowAttribute = async (folder: string, name: string) =>
+    this.note(await super.slowAttribute(folder, name), readText, `${folder}/${name}`);
+}
+const readText = (path: string) => readFileSync(path, "utf8");
+await new Scanner(machine, (root) => new Recording(root)).scan(config.scan);
+
+const scanner = new Scanner(machine);
+const samples = { scan: [] as number[], read: [] as number[] };
+for (let round = 0; round < 30; round++) {
+  const began = performance.now();
+  const { devices, labels } = wantedLabels(await scanner.scan(config.scan), config.labelling);
+  const scanned = performance.now();
+  for (const read of reads) read();
+  samples.read.push(performance.now() - scanned);
+  samples.scan.push(scanned - began);
+  if (devices.size !== Number(count) || !labels.has("hwlabel/zigbee")) throw new Error("the scan missed devices");
+}
+console.log(JSON.stringify({ scanMs: median(samples.scan), readMs: median(samples.read) }));
