@@ -24,6 +24,15 @@ export const VARIANTS = {
     alerts: { enabled: true },
   },
   "the least": { events: false, admissionPolicy: { enabled: false }, priorityClassName: "", tolerations: [] },
+  "keys left blank": {
+    rules: null,
+    exclude: null,
+    podLabels: null,
+    resources: null,
+    admissionPolicy: { extraPrefixes: null },
+    podMonitor: { enabled: true, labels: null },
+    alerts: { enabled: true, labels: null },
+  },
   "a private registry": {
     image: { repository: "registry.example.com/hwlabel", digest: `sha256:${"0".repeat(64)}` },
     imagePullSecrets: [{ name: "registry" }],

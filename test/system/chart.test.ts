@@ -134,6 +134,7 @@ describe("values as people write them", () => {
   const utf16 = Buffer.from(`\ufeff${NFD_RULES.replaceAll("\n", "\r\n")}`, "utf16le");
   test.each([
     ["a BOM and CRLF", Buffer.from(`\ufeff---\n${NFD_RULES}`.replaceAll("\n", "\r\n"))],
+    ["lines that end in CR alone", Buffer.from(NFD_RULES.replaceAll("\n", "\r"))],
     ["UTF-16LE", utf16],
     ["UTF-16BE", Buffer.from(utf16).swap16()],
     ["JSON, as kubectl gets it", Buffer.from(JSON.stringify({ kind: "List", items: objectsIn(NFD_RULES) }))],

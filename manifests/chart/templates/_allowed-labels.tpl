@@ -14,8 +14,8 @@
   {{- range .Values.rules }}{{ range $key, $_ := .labels }}{{ $_ := set $allowed.keys $key true }}{{ end }}{{ end -}}
 {{- end -}}
 
-{{- /* Label keys are ASCII, so dropping every other byte reads UTF-16, a BOM and CRLF alike. */ -}}
-{{- $text := regexReplaceAll `[^\t\n -~]` (include "hwlabel.nfdText" .) "" -}}
+{{- /* Label keys are ASCII, so dropping every other byte reads UTF-16 and a BOM alike. */ -}}
+{{- $text := regexReplaceAll `[^\t\r\n -~]` (include "hwlabel.nfdText" .) "" | replace "\r\n" "\n" | replace "\r" "\n" -}}
 {{- range $index, $document := regexSplit `(?m)^---(\s|$)` $text -1 | compact -}}
   {{- $object := fromYaml $document -}}
   {{- with $object.Error }}{{ fail (printf "nfdRules: document %d is not a YAML object: %s; pass a file with --set-file nfdRules=FILE" (add1 $index) .) }}{{ end -}}

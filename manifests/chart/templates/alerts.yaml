@@ -10,7 +10,7 @@ metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- merge (include "hwlabel.labels" (list . "agent") | fromYaml) .Values.alerts.labels | toYaml | nindent 4 }}
+    {{- merge (include "hwlabel.labels" (list . "agent") | fromYaml) (.Values.alerts.labels | default dict) | toYaml | nindent 4 }}
 spec:
   groups:
     - name: hwlabel

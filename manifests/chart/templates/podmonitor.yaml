@@ -6,7 +6,7 @@ metadata:
   name: {{ include "hwlabel.name" . }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- merge (fromYaml $labels) .Values.podMonitor.labels | toYaml | nindent 4 }}
+    {{- merge (fromYaml $labels) (.Values.podMonitor.labels | default dict) | toYaml | nindent 4 }}
 spec:
   selector:
     matchLabels:
