@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { build, transform } from "esbuild";
-import { trimClientNode } from "./client-node-plugin.ts";
+import { trimLibraries } from "./trim-plugin.ts";
 
 const agent = join(import.meta.dirname, "..");
 
@@ -20,7 +20,7 @@ export async function bundle(outdir: string): Promise<void> {
     external: ["koffi", "usb"],
     // The same code as its Node build, but in modules that can be tree-shaken.
     alias: { yaml: join(agent, "../node_modules/yaml/browser/index.js") },
-    plugins: [trimClientNode],
+    plugins: [trimLibraries],
     logLevel: "warning",
   });
 

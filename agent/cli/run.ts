@@ -44,6 +44,7 @@ export async function run(flags: Readonly<Record<string, string | undefined>>, h
       scanner,
       node,
       recordEvent,
+      afterStart: async () => (await import("../runtime/memory.ts")).keepMemoryLow(),
       status,
       signal: host.signal,
     });

@@ -119,6 +119,7 @@ async function readSettings(sources: Sources, written: Fields, folder: string): 
 }
 
 async function checkSchedule(value: Value, schedule: string): Promise<void> {
+  if (schedule === SETTINGS.pollSchedule.fallback) return;
   const [error] = (await import("node-cron")).validateDetailed(schedule).errors;
   if (error) throw unexpected(value, 'a cron expression such as "*/5 * * * * *"', `: ${error.message}`);
 }

@@ -1,4 +1,3 @@
-import { once } from "node:events";
 import { uptime } from "node:os";
 import type { Scanner } from "../devices/scanner.ts";
 import type { WatchListener } from "../kube/own-node.ts";
@@ -17,12 +16,15 @@ export interface AgentParts {
   readonly scanner: Scanner;
   readonly node: NodeAccess & { readonly watch: (listener: WatchListener, signal: AbortSignal) => Promise<void> };
   readonly recordEvent: RecordEvent;
+  /** Runs when all is loaded, and gives what to do after each pass. */
+  readonly afterStart: () => Promise<() => void>;
   readonly status: Status;
   readonly signal: AbortSignal;
 }
 
 /** Joins the triggers to the loop, and runs until the signal aborts. Stopping removes nothing. */
-export async function runAgent({ config, scanner, node, recordEvent, status, signal }: AgentParts): Promise<void> {
+export async function runAgent(parts: AgentParts): Promise<void> {
+  const { config, scanner, node, recordEvent, status, signal } = parts;
   const now = (): number => performance.now();
   const publisher = new Publisher(node, now);
   const pass = new Pass({
@@ -31,9 +33,9 @@ export async function runAgent({ config, scanner, node, recordEvent, status, sig
     bootedAt: now() - uptime() * 1000,
     onScan: (scan) => hotplug.noteScan(scan),
   });
-  const firstPass = new EventTarget();
+  let onPass = (): void => {};
   const loop = new Loop(
-    () => pass.run(config.current).finally(() => firstPass.dispatchEvent(new Event("done"))),
+    () => pass.run(config.current).finally(() => onPass()),
     (error) => status.log.error({ err: error }, "a pass failed"),
     signal,
   );
@@ -55,7 +57,7 @@ export async function runAgent({ config, scanner, node, recordEvent, status, sig
   loop.wake();
 
   // The other triggers take a while to load, and the first labels need not wait for them.
-  await once(firstPass, "done", { signal }).catch(() => {});
+  await Promise.race([watching, new Promise<void>((resolve) => (onPass = resolve))]);
   if (signal.aborted) return watching;
   await hotplug.listen();
   const { startPoll } = await import("../triggers/poll.ts");
@@ -75,6 +77,7 @@ export async function runAgent({ config, scanner, node, recordEvent, status, sig
   });
   files.follow(config.current.paths);
   tick();
+  onPass = await parts.afterStart();
 
   await watching;
   stopPoll();

@@ -38,6 +38,7 @@ export async function measureFleet(cluster: ControlPlane): Promise<Figure[]> {
       scanner,
       node: new OwnNode(client, name),
       recordEvent,
+      afterStart: async () => () => {},
       status,
       signal: stop.signal,
     });

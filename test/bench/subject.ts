@@ -33,7 +33,7 @@ export async function createSubject(cluster: ControlPlane, name: string) {
         TOKEN: account.token,
         SYSFS: sysfs.root,
       };
-      return spawn(process.execPath, [join(dir, "script.cjs")], { env, stdio: ["pipe", "ignore", "inherit"] });
+      return spawn(process.execPath, [join(dir, "script.cjs")], { env, stdio: ["ignore", "ignore", "inherit"] });
     },
   };
 }
@@ -45,8 +45,8 @@ function installedConfig(): string {
   ];
 }
 
-/** Ends with its standard input, and so with the benchmark. */
-export const EMPTY_SCRIPT = "process.stdin.resume().on('end', () => process.exit());";
+/** Ends by itself, should the benchmark be killed. */
+export const EMPTY_SCRIPT = "setTimeout(() => process.exit(), 2 * 3_600_000);";
 
 /** Defines `send(method, body)` for a baseline script. */
 export const SEND = `
