@@ -6,7 +6,7 @@ export interface Host {
   readonly execPath: string;
   /** The folder of the bundle. */
   readonly distDir: string;
-  /** Aborts on SIGINT and SIGTERM. */
+  /** Aborts on SIGINT and SIGTERM. Until a command asks for it, those end the process. */
   readonly signal: AbortSignal;
   /** Writes a result to standard output, as given. */
   readonly print: (text: string | Uint8Array) => void;

@@ -30,6 +30,7 @@ export async function run(flags: Readonly<Record<string, string | undefined>>, h
   const node = dryRun ? new Rehearsal(realNode, (patch) => host.print(describePatch(name, patch))) : realNode;
   try {
     if (once) return await runOnce(config, scanner, node, status, dryRun ? host.tell : undefined);
+    const { signal } = host;
     status.log.info({ node: name, dryRun }, "started");
     const recordEvent = (reason: string, message: string): void => {
       status.log.info({ reason }, message);
@@ -46,7 +47,7 @@ export async function run(flags: Readonly<Record<string, string | undefined>>, h
       recordEvent,
       afterStart: async () => (await import("../runtime/memory.ts")).keepMemoryLow(),
       status,
-      signal: host.signal,
+      signal,
     });
     status.log.info("stopped; the labels stay");
   } finally {

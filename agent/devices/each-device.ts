@@ -9,6 +9,9 @@ export interface DeviceReader<Found> {
   readonly salvage?: (name: string) => Found | undefined;
 }
 
+/** A folder with no ID files, which is how a device looks as it arrives or leaves. */
+export class NotADevice extends Error {}
+
 const TEARDOWN_MS = 10;
 
 /** Reads the named devices of one folder. One that vanishes meanwhile is routine; one that stays unreadable is a problem. */
@@ -27,7 +30,7 @@ export async function readEachDevice<Found extends Device>(
       // The kernel removes a device's files one by one, so what was read counts only if the device is still there.
       if (device && sysfs.exists(`${folder}/${name}`)) devices.push(device);
     } catch (error) {
-      if (!sysfs.exists(`${folder}/${name}`)) failures.delete(name);
+      if (error instanceof NotADevice || !sysfs.exists(`${folder}/${name}`)) failures.delete(name);
       else if (!failures.has(name)) failures.set(name, messageOf(error));
     }
   };

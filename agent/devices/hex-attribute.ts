@@ -1,4 +1,5 @@
 import { quoted } from "../text/printable.ts";
+import { NotADevice } from "./each-device.ts";
 import type { Sysfs } from "./sysfs.ts";
 
 const HEX = /^[0-9a-f]+$/;
@@ -14,6 +15,6 @@ export function optionalHex(sysfs: Sysfs, path: string, digits: number): string 
 
 export function requiredHex(sysfs: Sysfs, path: string, digits: number): string {
   const hex = optionalHex(sysfs, path, digits);
-  if (hex === undefined) throw new Error(`cannot read ${sysfs.path(path)}: no such file`);
+  if (hex === undefined) throw new NotADevice();
   return hex;
 }

@@ -30,6 +30,9 @@ export interface Deadlines {
 
 const DEADLINES: Deadlines = { requestMs: 15_000, pingMs: 45_000, silenceMs: 150_000 };
 
+// An exec plugin may wait for someone to log in with a browser.
+const CREDENTIALS_MS = 120_000;
+
 export async function connectToCluster(
   choice: ClusterChoice,
   env: Readonly<Record<string, string | undefined>>,
@@ -145,12 +148,18 @@ export class ApiClient {
         timer = setTimeout(() => {
           reject(new Error(`no answer in ${ms / 1000}s`));
           abort.abort();
-          this.#credentials.forget();
           this.#transport.disconnect("another request on the connection timed out");
         }, ms);
       };
-      extend(this.deadlines.requestMs);
-      work(abort.signal, extend).then(resolve, reject);
+      extend(CREDENTIALS_MS);
+      this.#credentials
+        .options()
+        .then(() => {
+          abort.signal.throwIfAborted();
+          extend(this.deadlines.requestMs);
+          return work(abort.signal, extend);
+        })
+        .then(resolve, reject);
     })
       .catch((error: unknown) => {
         if (error instanceof Failure) throw error;

@@ -6,21 +6,28 @@ import { Failure, messageOf } from "../text/errors.ts";
 import { type ClusterAccess, isFields } from "./kubeconfig.ts";
 
 const REUSE_MS = 60_000;
+// client-node cannot stop an exec plugin, so a second one starts only when the first seems lost.
+const ABANDON_MS = 600_000;
 
 /** TLS options and headers from client-node, renewed every minute and whenever the server refuses them. */
 export class Credentials {
   #config: KubeConfig | undefined;
-  #current: { readonly at: number; readonly options: Promise<RequestOptions> } | undefined;
+  #current: { until: number; readonly options: Promise<RequestOptions> } | undefined;
 
   constructor(private readonly access: ClusterAccess) {}
 
   options(): Promise<RequestOptions> {
-    if (!this.#current || performance.now() - this.#current.at > REUSE_MS) {
+    if (!this.#current || performance.now() > this.#current.until) {
       const options = this.#renew().catch((error: unknown) => {
         this.forget();
         throw new Failure(`cannot get credentials for ${this.access.cluster.server}: ${messageOf(error).trim()}`);
       });
-      this.#current = { at: performance.now(), options };
+      const current = { until: performance.now() + ABANDON_MS, options };
+      const settle = (): void => {
+        current.until = performance.now() + REUSE_MS;
+      };
+      options.then(settle, settle);
+      this.#current = current;
     }
     return this.#current.options;
   }

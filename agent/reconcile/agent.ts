@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { uptime } from "node:os";
 import type { Scanner } from "../devices/scanner.ts";
 import type { WatchListener } from "../kube/own-node.ts";
@@ -53,12 +54,14 @@ export async function runAgent(parts: AgentParts): Promise<void> {
     status.errors.api++;
     status.say("watch", "warn", [`cannot watch the Node, and will keep trying: ${messageOf(error)}`]);
   };
-  const watching = node.watch({ onChange, onError }, signal);
+  if (signal.aborted) return;
+  // Stopping does not wait for a request in flight.
+  const stopped = Promise.race([once(signal, "abort"), node.watch({ onChange, onError }, signal)]);
   loop.wake();
 
   // The other triggers take a while to load, and the first labels need not wait for them.
-  await Promise.race([watching, new Promise<void>((resolve) => (onPass = resolve))]);
-  if (signal.aborted) return watching;
+  await Promise.race([stopped, new Promise<void>((resolve) => (onPass = resolve))]);
+  if (signal.aborted) return;
   await hotplug.listen();
   const { startPoll } = await import("../triggers/poll.ts");
   const tick = (): void => {
@@ -79,7 +82,7 @@ export async function runAgent(parts: AgentParts): Promise<void> {
   tick();
   onPass = await parts.afterStart();
 
-  await watching;
+  await stopped;
   stopPoll();
   files.close();
 }

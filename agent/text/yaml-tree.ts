@@ -73,7 +73,7 @@ export function readDocuments(file: TextFile): Tree[] {
   function* tokens(): Generator<CST.Token> {
     const parser = new Parser(lines.addNewLine);
     lines.addNewLine(0);
-    for (const lexeme of new Lexer().lex(file.text.replace(/\r\n?/g, "\n"))) {
+    for (const lexeme of new Lexer().lex(withPlainSpacing(file.text))) {
       yield* parser.next(lexeme);
       if (parser.stack.length > MAX_DEPTH) refuse(lines.lineStarts.length, `nested more than ${MAX_DEPTH} levels deep`);
     }
@@ -91,9 +91,13 @@ export function readDocuments(file: TextFile): Tree[] {
   });
 }
 
+/** Web pages and word processors put no-break spaces in the indentation and after punctuation. One inside a word stays. */
+function withPlainSpacing(text: string): string {
+  return text.replace(/\r\n?/g, "\n").replace(/(?<=^|[-:,[{])[ \u00a0]+/gm, (spaces) => " ".repeat(spaces.length));
+}
+
 /** What text pasted from a web page brings along, and the parser's message does not name. */
 function culpritIn(line: string): string {
-  if (line.includes("\u00a0")) return "; replace the no-break space on this line with a plain one";
   if (line.trimStart().startsWith("```")) return "; remove the Markdown fence";
   if (/[\s[{,]\*/.test(line)) return `; ${QUOTE_STAR}`;
   return line.trimStart().startsWith("//") ? "; a comment starts with #, not //" : "";

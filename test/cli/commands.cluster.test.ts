@@ -1,7 +1,11 @@
+import { once } from "node:events";
 import { chmodSync, copyFileSync, mkdirSync, readFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { type AddressInfo, connect } from "node:net";
 import { hostname } from "node:os";
 import { dirname } from "node:path";
-import { describe, expect, test } from "vitest";
+import { pipeline } from "node:stream";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { ADAPTER, ADAPTER_LABELS, createMachine, SENSOR, SENSOR_LABELS, useControlPlane } from "../support/agent.ts";
 import { AGENT_RULES } from "../support/control-plane/api.ts";
 import { runHwlabel } from "../support/product.ts";
@@ -41,6 +45,29 @@ describe("run --once", () => {
     copyFileSync(cluster.writeKubeconfig({ exec }), `${dirname(plugin)}/config`);
     await machine.once(`--kubeconfig=${dirname(plugin)}/config`);
     expect(await machine.labels()).toEqual(ADAPTER_LABELS);
+  });
+
+  test("goes through a kubeconfig's proxy, with an OIDC token", async () => {
+    const machine = await createMachine(cluster);
+    const tunnels: string[] = [];
+    const proxy = createServer().on("connect", (request, client) => {
+      tunnels.push(request.url ?? "");
+      client.write("HTTP/1.1 200 OK\r\n\r\n");
+      pipeline(client, connect(cluster.port, "127.0.0.1"), client, () => {});
+    });
+    await once(proxy.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => void proxy.close());
+    // A ServiceAccount's token is a JWT that has not expired, which is all that the provider looks at.
+    const config = JSON.parse(
+      readFileSync(
+        cluster.writeKubeconfig({ "auth-provider": { name: "oidc", config: { "id-token": machine.account.token } } }),
+        "utf8",
+      ),
+    );
+    config.clusters[0].cluster["proxy-url"] = `http://127.0.0.1:${(proxy.address() as AddressInfo).port}`;
+    await machine.once(`--kubeconfig=${scratchFile("config", JSON.stringify(config))}`);
+    expect(await machine.labels()).toEqual(ADAPTER_LABELS);
+    expect(tunnels).toContain(`127.0.0.1:${cluster.port}`);
   });
 
   test("finds ~/.kube/config and the host name, or else NODE_NAME", async () => {

@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { expect, test } from "vitest";
 import manifest from "../../package.json" with { type: "json" };
 import { runHwlabel } from "../support/product.ts";
@@ -40,6 +41,13 @@ test("a folder that is no sysfs is a failure, and JSON says why too", async () =
     labels: {},
     warnings: [expect.stringContaining("is not a sysfs")],
   });
+});
+
+test("a read that never returns does not keep the process from ending with its code", async () => {
+  const pipe = `${scratchDir()}/pipe`;
+  execFileSync("mkfifo", [pipe]);
+  const NODE_OPTIONS = `--require ${scratchFile("hang.cjs", `require("node:fs").open(${JSON.stringify(pipe)}, () => {});`)}`;
+  expect((await runHwlabel(["scan", "--sysfs-root", "/no/such"], { env: { NODE_OPTIONS } })).code).toBe(1);
 });
 
 test("a broken kubeconfig is named without quoting its secrets", async () => {

@@ -28,6 +28,7 @@ test.each<[string, string | Uint8Array]>([
   ["clean", CLEAN],
   ["with nothing quoted", CLEAN.replaceAll('"', "")],
   ["with a BOM and CRLF", `\ufeff${CLEAN.replaceAll("\n", "\r\n")}`],
+  ["with no-break spaces from a web page", CLEAN.replaceAll(" ", "\u00a0")],
   ["with CR alone", CLEAN.replaceAll("\n", "\r")],
   ["in UTF-16LE", utf16(`\ufeff${CLEAN}`)],
   ["in UTF-16BE", utf16(`\ufeff${CLEAN}`).swap16()],

@@ -46,7 +46,15 @@ test("a device that vanishes in the middle of its reads is no problem", async ()
   expect(await scan()).toMatchObject({ devices: [{ port: "1-2" }], problems: [] });
 });
 
-test("a root that vanishes in the middle of a scan is one", async () => {
+test("nor is a dangling link, or a folder whose ID files have already gone", async () => {
+  const { sysfs, scan } = await setUp();
+  sysfs.plugPci("0000:01:00.0", { id: "10de:2204", class: "03" });
+  sysfs.remove("devices/pci/0000:01:00.0/vendor");
+  sysfs.link("bus/usb/devices/1-1", "devices/usb/1-1");
+  expect(await scan()).toEqual({ devices: [], problems: [] });
+});
+
+test("a root that vanishes in the middle of a scan is a problem", async () => {
   const { sysfs, scan } = await setUp("", (...args) => {
     renameSync(sysfs.root, `${sysfs.root}.away`);
     read(...args);

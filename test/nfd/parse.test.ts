@@ -45,7 +45,6 @@ describe("a file", () => {
 
   test.each([
     ["broken YAML", `${HEAD}    - name: [a\n    - name: b`, /^rules\.yaml:6: not valid YAML or JSON: /],
-    ["a no-break space", HEAD.replace(" ", "\u00a0"), /^rules\.yaml:1: .*replace the no-break space/],
     ["a Markdown fence", `\`\`\`yaml\n${HEAD}`, /^rules\.yaml:1: .*remove the Markdown fence/],
     ["a // comment", '// rules\n{\n"kind": "List"\n}', /^rules\.yaml:1: .*a comment starts with #/],
     ["a key set twice", `${HEAD}    - name: a\n      name: b`, /^rules\.yaml:6: "name" is set twice/],

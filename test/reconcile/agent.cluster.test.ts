@@ -1,6 +1,7 @@
-import { mkdirSync, renameSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, renameSync, symlinkSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { ADAPTER, ADAPTER_LABELS, createMachine, SENSOR, SENSOR_LABELS, useControlPlane } from "../support/agent.ts";
+import { distDir } from "../support/product.ts";
 import { scratchDir, scratchFile } from "../support/scratch.ts";
 import { waitFor } from "../support/wait.ts";
 
@@ -124,6 +125,22 @@ test("the poll scans only when the kernel's sequence number has moved", async ()
   expect(await machine.labels()).toEqual(ADAPTER_LABELS);
   machine.sysfs.write("kernel", { uevent_seqnum: "8" });
   await machine.hasLabels({ ...ADAPTER_LABELS, ...SENSOR_LABELS });
+});
+
+test("without its native modules the agent says once that it polls, and libusb is a failed scan and no crash", async () => {
+  const machine = await createMachine(cluster);
+  const copy = scratchDir();
+  cpSync(distDir, copy, { recursive: true });
+  const config = scratchFile("c.yaml", "");
+  const agent = machine.start([`--config=${config}`, "--removal-grace=0"], { program: `${copy}/hwlabel.js` });
+  await agent.waitForLog(/^polling only: .*koffi/);
+  machine.sysfs.plugUsb("1-2", SENSOR);
+  await machine.hasLabels({ ...ADAPTER_LABELS, ...SENSOR_LABELS });
+  writeFileSync(config, "usbSource: libusb");
+  await agent.waitForLog(/incomplete scan.*cannot load libusb/);
+  await agent.passes();
+  expect(await machine.removed()).toEqual([]);
+  expect(agent.logs().filter((line) => line.msg.startsWith("polling only"))).toHaveLength(1);
 });
 
 test("kubectl describe node shows arrivals and departures, and a restart repeats none", async () => {

@@ -53,7 +53,7 @@ test("a wall clock that jumps by years ends no grace and stops no poll", async (
   const machine = await createMachine(cluster);
   // The hour field makes it a schedule that needs the calendar.
   const agent = machine.start(["--poll-schedule=* * 0-23 * * *"], {
-    NODE_OPTIONS: `--require ${scratchFile("clock.cjs", jumping)}`,
+    env: { NODE_OPTIONS: `--require ${scratchFile("clock.cjs", jumping)}` },
   });
   await agent.ready();
   machine.sysfs.unplugUsb("1-1");

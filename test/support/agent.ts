@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 import { type ControlPlane, startControlPlane } from "./control-plane/control-plane.ts";
-import { runHwlabel, startHwlabel } from "./product.ts";
+import { type Launch, runHwlabel, startHwlabel } from "./product.ts";
 import { scratchDir } from "./scratch.ts";
 import { FakeSysfs } from "./sysfs.ts";
 import { waitFor } from "./wait.ts";
@@ -50,9 +50,9 @@ export async function createMachine(cluster: ControlPlane, nodeLabels: Record<st
     once: (...flags: string[]) => runHwlabel([...base, "--once", ...flags]),
 
     /** Later flags beat these defaults. */
-    start(flags: string[] = [], env: Record<string, string> = {}) {
+    start(flags: string[] = [], launch: Launch = {}) {
       const defaults = ["--poll-schedule=* * * * * *", "--boot-grace=0", "--removal-grace=1h", "--log-level=debug"];
-      const agent = startHwlabel([...base, ...defaults, ...flags], { env });
+      const agent = startHwlabel([...base, ...defaults, ...flags], launch);
       onTestFinished(async () => void (await agent.stop("SIGKILL")));
       const scans = () => agent.logs().filter((line) => line.msg === "scanned").length;
       return {

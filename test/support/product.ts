@@ -7,15 +7,17 @@ import { waitFor } from "./wait.ts";
 export const distDir = process.env.TEST_DIST ?? join(import.meta.dirname, "../../dist");
 export const executable = join(distDir, "hwlabel.js");
 
-interface Launch {
+export interface Launch {
   env?: Record<string, string>;
   stdin?: string | Uint8Array;
   cwd?: string;
+  /** Another copy of the product. */
+  program?: string;
 }
 
 /** Starts the built product with none of this machine's credentials in reach. */
-export function startHwlabel(args: string[], { env, stdin, cwd }: Launch = {}) {
-  const child = spawn(process.execPath, [executable, ...args], { cwd, env: { PATH: process.env.PATH, ...env } });
+export function startHwlabel(args: string[], { env, stdin, cwd, program = executable }: Launch = {}) {
+  const child = spawn(process.execPath, [program, ...args], { cwd, env: { PATH: process.env.PATH, ...env } });
   const output = { stdout: "", stderr: "" };
   for (const name of ["stdout", "stderr"] as const) {
     child[name].setEncoding("utf8").on("data", (chunk) => {
