@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { cpSync, mkdirSync } from "node:fs";
+import { cpSync, mkdirSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
@@ -53,22 +53,27 @@ test.each([
   ["npm pack, globally", tarball, ["--global"], "bin"],
   ["a git URL, globally", gitUrl, ["--global"], "bin"],
   ["a git URL, into a project", gitUrl, [], "node_modules/.bin"],
-])("installed from %s, it labels a Node and is a kubectl plugin", async (_from, source, flags, bin) => {
-  const [prefix, machine] = [scratchDir(), await createMachine(cluster)];
-  await run(prefix, "npm", "install", ...flags, "--prefix", prefix, await source());
-  const access = `--kubeconfig=${machine.account.kubeconfig}`;
-  await run(
-    prefix,
-    join(prefix, bin, "hwlabel"),
-    "run",
-    "--once",
-    access,
-    `--node-name=${machine.name}`,
-    `--sysfs-root=${machine.sysfs.root}`,
-  );
-  expect(await machine.labels()).toEqual(ADAPTER_LABELS);
-  const path = `PATH=${join(prefix, bin)}:${process.env.PATH}`;
-  expect(
-    await run(prefix, "env", path, cluster.kubectlPath, "hwlabel", "devices", access, `--node=${machine.name}`),
-  ).toContain("0403:6001");
-});
+])(
+  "installed from %s, it labels a Node, has its native modules, and is a kubectl plugin",
+  async (_from, source, flags, bin) => {
+    const [prefix, machine] = [scratchDir(), await createMachine(cluster)];
+    await run(prefix, "npm", "install", ...flags, "--prefix", prefix, await source());
+    const access = `--kubeconfig=${machine.account.kubeconfig}`;
+    await run(
+      prefix,
+      join(prefix, bin, "hwlabel"),
+      "run",
+      "--once",
+      access,
+      `--node-name=${machine.name}`,
+      `--sysfs-root=${machine.sysfs.root}`,
+    );
+    expect(await machine.labels()).toEqual(ADAPTER_LABELS);
+    const program = realpathSync(join(prefix, bin, "hwlabel"));
+    await machine.start([], { program }).waitForLog(/listening for kernel events/);
+    const path = `PATH=${join(prefix, bin)}:${process.env.PATH}`;
+    expect(
+      await run(prefix, "env", path, cluster.kubectlPath, "hwlabel", "devices", access, `--node=${machine.name}`),
+    ).toContain("0403:6001");
+  },
+);
