@@ -45,7 +45,7 @@ export async function run(flags: Readonly<Record<string, string | undefined>>, h
       scanner,
       node,
       recordEvent,
-      afterStart: async () => (await import("../runtime/memory.ts")).keepMemoryLow(),
+      afterStart: async () => (await import("../runtime/memory.ts")).keepMemoryLow(host.distDir),
       status,
       signal,
     });

@@ -6,6 +6,7 @@ import { type Follower, followerOf, type Move, moveFor } from "../affinity/stran
 import { ApiError } from "../kube/api-error.ts";
 import { backoffMs } from "../kube/backoff.ts";
 import type { ApiClient } from "../kube/client.ts";
+import { monotonicMs } from "../runtime/clock.ts";
 import type { Log } from "../telemetry/logger.ts";
 import { messageOf } from "../text/errors.ts";
 import { confirmMove, describeMove, evict, type Notice, recordEvent } from "./evict.ts";
@@ -76,7 +77,7 @@ export class FollowController {
     this.#watching = this.#nodes.current && this.#pods.current;
     if (!this.#watching) return;
     if (!wasWatching) this.log.info({ nodes: this.#nodes.items.size, pods: this.#pods.items.size }, "watching");
-    const now = performance.now();
+    const now = monotonicMs();
     if (this.#changed) this.#review(now);
     if (now < this.#nextEvictionAt) return;
     const [due] = [...this.#cases.values()].filter(({ dueAt }) => dueAt <= now).sort((a, b) => a.dueAt - b.dueAt);
@@ -105,7 +106,7 @@ export class FollowController {
     const about = { pod: `${pod.namespace}/${pod.name}` };
     const later = (error?: unknown): Partial<Case> => ({
       failures: failures + 1,
-      dueAt: performance.now() + backoffMs(failures + 1, error, 2000, 60_000),
+      dueAt: monotonicMs() + backoffMs(failures + 1, error, 2000, 60_000),
     });
     let asked = false;
     try {
@@ -121,14 +122,14 @@ export class FollowController {
       }
       asked = true;
       await evict(client, pod);
-      this.#nextEvictionAt = performance.now() + settings.intervalMs;
+      this.#nextEvictionAt = monotonicMs() + settings.intervalMs;
       await this.#notify(pod, { type: "Normal", reason: "FollowingDevice", message: `Evicted: ${why}` });
       log.info({ ...about, why }, "evicted the pod");
       return { dueAt: NEVER, failures: 0 };
     } catch (error) {
       const refusal = error instanceof ApiError ? error : undefined;
       // With no clear refusal, the eviction may have happened.
-      if (asked && (!refusal || refusal.status > 500)) this.#nextEvictionAt = performance.now() + settings.intervalMs;
+      if (asked && (!refusal || refusal.status > 500)) this.#nextEvictionAt = monotonicMs() + settings.intervalMs;
       if (refusal?.status === 404 || refusal?.status === 409) return later();
       log[warned ? "debug" : "warn"]({ ...about, error: messageOf(error) }, "cannot evict the pod yet");
       if (!asked || !refusal) return later(error);

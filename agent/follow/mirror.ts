@@ -3,6 +3,7 @@ import type { Metadata } from "../affinity/pod.ts";
 import { ApiError } from "../kube/api-error.ts";
 import { backoffMs } from "../kube/backoff.ts";
 import type { ApiClient, WatchEvent } from "../kube/client.ts";
+import { monotonicMs } from "../runtime/clock.ts";
 import type { Log } from "../telemetry/logger.ts";
 import { messageOf } from "../text/errors.ts";
 
@@ -42,7 +43,7 @@ export class Mirror<Item extends { readonly metadata: Metadata }, Kept> {
       let watchedFrom = Number.POSITIVE_INFINITY;
       try {
         if (!this.current) await this.#list(stop);
-        watchedFrom = performance.now();
+        watchedFrom = monotonicMs();
         const from = { query: { ...query, resourceVersion: this.#version } };
         await this.client.watch<Item>(path, from, (event) => this.#apply(event), stop);
       } catch (error) {
@@ -51,7 +52,7 @@ export class Mirror<Item extends { readonly metadata: Metadata }, Kept> {
         if (error instanceof ApiError && error.status === 410) this.log.debug({ path }, "the watch expired");
         else if (!stop.aborted) this.log.warn({ path, error: messageOf(error) }, "cannot watch; trying again");
       }
-      shortRuns = performance.now() - watchedFrom > STEADY_MS ? 1 : shortRuns + 1;
+      shortRuns = monotonicMs() - watchedFrom > STEADY_MS ? 1 : shortRuns + 1;
       await sleep(backoffMs(shortRuns, failure), undefined, { signal: stop }).catch(() => {});
     }
   }

@@ -28,7 +28,7 @@ export interface Deadlines {
   readonly silenceMs: number;
 }
 
-const DEADLINES: Deadlines = { requestMs: 15_000, pingMs: 45_000, silenceMs: 150_000 };
+const DEADLINES: Deadlines = { requestMs: 15_000, pingMs: 60_000, silenceMs: 150_000 };
 
 // An exec plugin may wait for someone to log in with a browser.
 const CREDENTIALS_MS = 120_000;

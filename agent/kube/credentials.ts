@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import type { RequestOptions } from "node:https";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { newClusters, newUsers } from "@kubernetes/client-node/dist/config_types.js";
+import { monotonicMs } from "../runtime/clock.ts";
 import { Failure, messageOf } from "../text/errors.ts";
 import { type ClusterAccess, isFields } from "./kubeconfig.ts";
 
@@ -17,14 +18,14 @@ export class Credentials {
   constructor(private readonly access: ClusterAccess) {}
 
   options(): Promise<RequestOptions> {
-    if (!this.#current || performance.now() > this.#current.until) {
+    if (!this.#current || monotonicMs() > this.#current.until) {
       const options = this.#renew().catch((error: unknown) => {
         this.forget();
         throw new Failure(`cannot get credentials for ${this.access.cluster.server}: ${messageOf(error).trim()}`);
       });
-      const current = { until: performance.now() + ABANDON_MS, options };
+      const current = { until: monotonicMs() + ABANDON_MS, options };
       const settle = (): void => {
-        current.until = performance.now() + REUSE_MS;
+        current.until = monotonicMs() + REUSE_MS;
       };
       options.then(settle, settle);
       this.#current = current;

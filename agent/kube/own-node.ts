@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { NodePatch } from "../reconcile/patch.ts";
 import type { NodeMetadata } from "../reconcile/plan.ts";
+import { monotonicMs } from "../runtime/clock.ts";
 import { Failure } from "../text/errors.ts";
 import { ApiError } from "./api-error.ts";
 import { backoffMs } from "./backoff.ts";
@@ -75,7 +76,7 @@ export class OwnNode {
     this.#listener = listener;
     let from: string | undefined;
     for (let failures = 0; !signal.aborted; ) {
-      const began = performance.now();
+      const began = monotonicMs();
       // Spread, so that a fleet's watches do not end together.
       const seconds = Math.round(1800 + 1800 * Math.random());
       let error: unknown;
@@ -97,7 +98,7 @@ export class OwnNode {
       } catch (caught) {
         error = caught;
       }
-      const lasted = performance.now() - began;
+      const lasted = monotonicMs() - began;
       failures = lasted > HEALTHY_MS ? 1 : failures + 1;
       const expired = error instanceof ApiError && error.status === 410;
       if (error && !expired && !signal.aborted) listener.onError(error);

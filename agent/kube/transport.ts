@@ -34,7 +34,7 @@ export class Transport {
   constructor(
     private readonly server: URL,
     private readonly proxied: boolean,
-    private readonly pingMs = 45_000,
+    private readonly pingMs: number,
   ) {}
 
   async send(request: Outgoing, credentials: RequestOptions): Promise<Reply> {

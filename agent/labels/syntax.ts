@@ -1,8 +1,8 @@
 const NAME = /^[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?$/;
-const DNS_LABEL = /^[a-z0-9](?:[a-z0-9-]*[a-z0-9])?$/;
+const DNS_NAME = /^[a-z0-9]+(?:(?:-+|\.)[a-z0-9]+)*$/;
 
 export function isDnsSubdomain(text: string): boolean {
-  return text.length <= 253 && text.split(".").every((part) => DNS_LABEL.test(part));
+  return text.length <= 253 && DNS_NAME.test(text);
 }
 
 export function isLabelKey(key: string): boolean {

@@ -2,10 +2,12 @@ import { once } from "node:events";
 import { uptime } from "node:os";
 import type { Scanner } from "../devices/scanner.ts";
 import type { WatchListener } from "../kube/own-node.ts";
+import { monotonicMs } from "../runtime/clock.ts";
 import type { Status } from "../telemetry/status.ts";
 import { messageOf } from "../text/errors.ts";
 import { FileChanges } from "../triggers/file-changes.ts";
 import { Hotplug } from "../triggers/hotplug.ts";
+import { Poll } from "../triggers/poll.ts";
 import { DeviceEvents, type RecordEvent } from "./device-events.ts";
 import type { LiveConfig } from "./live-config.ts";
 import { Loop } from "./loop.ts";
@@ -26,7 +28,7 @@ export interface AgentParts {
 /** Joins the triggers to the loop, and runs until the signal aborts. Stopping removes nothing. */
 export async function runAgent(parts: AgentParts): Promise<void> {
   const { config, scanner, node, recordEvent, status, signal } = parts;
-  const now = (): number => performance.now();
+  const now = monotonicMs;
   const publisher = new Publisher(node, now);
   const pass = new Pass({
     ...{ scanner, publisher, status, now },
@@ -38,6 +40,7 @@ export async function runAgent(parts: AgentParts): Promise<void> {
   const loop = new Loop(
     () => pass.run(config.current).finally(() => onPass()),
     (error) => status.log.error({ err: error }, "a pass failed"),
+    now,
     signal,
   );
   const hotplug = new Hotplug({ scanner, status, signal, wake: loop.wake, request: () => config.current.scan });
@@ -63,26 +66,24 @@ export async function runAgent(parts: AgentParts): Promise<void> {
   await Promise.race([stopped, new Promise<void>((resolve) => (onPass = resolve))]);
   if (signal.aborted) return;
   await hotplug.listen();
-  const { startPoll } = await import("../triggers/poll.ts");
-  const tick = (): void => {
-    files.check();
-    if (scanner.mayHaveChanged()) loop.wake();
-  };
-  let stopPoll = startPoll(config.current.settings.pollSchedule, tick);
   const files = new FileChanges(async () => {
-    if (!(await config.reload()) || signal.aborted) return;
-    files.follow(config.current.paths);
-    stopPoll();
-    stopPoll = startPoll(config.current.settings.pollSchedule, tick);
+    if (!(await config.reload())) return;
     publisher.writer.retryDeniedNow();
     scanner.noteDeparture();
+    await followConfig();
     loop.wake();
-  });
-  files.follow(config.current.paths);
+  }, signal);
+  const tick = (): void => {
+    files.checkUnwatched();
+    if (scanner.mayHaveChanged()) loop.wake();
+  };
+  const poll = new Poll(tick, signal);
+  const followConfig = (): Promise<void> => {
+    files.follow(config.current.paths);
+    return poll.follow(config.current.settings.pollSchedule);
+  };
+  await followConfig();
   tick();
   onPass = await parts.afterStart();
-
   await stopped;
-  stopPoll();
-  files.close();
 }

@@ -6,14 +6,16 @@ export class Loop {
   #running = false;
   #again = false;
   #timer: NodeJS.Timeout | undefined;
-  #progressAt = performance.now();
+  #progressAt: number;
 
   constructor(
-    /** Gives the time of the next pass, on the clock of `performance.now()`. */
+    /** Gives the time of the next pass. */
     private readonly pass: () => Promise<number>,
     private readonly onCrash: (error: unknown) => void,
+    private readonly now: () => number,
     private readonly signal: AbortSignal,
   ) {
+    this.#progressAt = now();
     signal.addEventListener("abort", () => clearTimeout(this.#timer));
   }
 
@@ -23,7 +25,7 @@ export class Loop {
   };
 
   get alive(): boolean {
-    return performance.now() - this.#progressAt < STUCK_MS;
+    return this.now() - this.#progressAt < STUCK_MS;
   }
 
   async #drain(): Promise<void> {
@@ -34,14 +36,14 @@ export class Loop {
       this.#again = false;
       try {
         nextAt = await this.pass();
-        this.#progressAt = performance.now();
+        this.#progressAt = this.now();
       } catch (error) {
         this.onCrash(error);
-        nextAt = performance.now() + 30_000;
+        nextAt = this.now() + 30_000;
       }
     }
     this.#running = false;
     // A timer may fire a millisecond early, which would cost a pass for nothing.
-    if (!this.signal.aborted) this.#timer = setTimeout(this.wake, Math.max(0, nextAt - performance.now()) + 2);
+    if (!this.signal.aborted) this.#timer = setTimeout(this.wake, Math.max(0, nextAt - this.now()) + 2);
   }
 }

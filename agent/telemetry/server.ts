@@ -22,7 +22,7 @@ export async function serveTelemetry(
       return status.ready ? [200, "ok\n"] : [503, "no complete scan has been published; see the log\n"];
     return [404, "not found; try /healthz, /readyz or /metrics\n"];
   };
-  const limits = { headersTimeout: TIMEOUT_MS, requestTimeout: TIMEOUT_MS, connectionsCheckingInterval: 30_000 };
+  const limits = { headersTimeout: TIMEOUT_MS, requestTimeout: TIMEOUT_MS, connectionsCheckingInterval: 120_000 };
   const server = createServer(limits, ({ method, url = "" }, response) => {
     const [code, body] = method === "GET" || method === "HEAD" ? answer(url.split("?")[0] ?? "") : [405, "use GET\n"];
     response

@@ -10,42 +10,64 @@ export class FileChanges {
   #watchers: FSWatcher[] = [];
   #signature = "";
   #timer: NodeJS.Timeout | undefined;
+  #allWatched = true;
 
-  constructor(private readonly onChange: () => void) {}
+  constructor(
+    private readonly onChange: () => void,
+    private readonly signal: AbortSignal,
+  ) {
+    signal.addEventListener("abort", () => {
+      this.#unwatch();
+      clearTimeout(this.#timer);
+    });
+  }
 
   /** Also reports a change soon after, to cover the time since the files were read. */
   follow(paths: readonly string[]): void {
-    if (paths.join("\0") === this.#paths.join("\0")) return;
-    this.close();
-    this.#paths = paths;
-    for (const folder of new Set(paths.flatMap((path) => [dirname(path), path]))) {
-      try {
-        const watcher = watch(folder, this.#checkSoon);
-        this.#watchers.push(watcher.on("error", () => watcher.close()));
-      } catch {
-        // A busy host runs out of inotify instances; the poll calls check() too.
-      }
-    }
+    // A pipe, as in `--config <(...)`, would read as empty the second time.
+    this.#paths = paths.some((path) => signatureOf(path) === "") ? [] : paths;
+    this.#watch();
     this.#checkSoon();
   }
 
-  readonly check = (): void => {
+  /** For the poll to call: a busy host runs out of inotify instances. */
+  checkUnwatched(): void {
+    if (!this.#allWatched) this.#check();
+  }
+
+  #check(): void {
     const signature = this.#paths.map(signatureOf).join();
     if (signature === this.#signature) return;
     this.#signature = signature;
+    // A watch stays with the file that was replaced.
+    this.#watch();
     this.onChange();
-  };
+  }
 
-  close(): void {
+  #watch(): void {
+    this.#unwatch();
+    this.#allWatched = true;
+    if (this.signal.aborted) return;
+    const fail = (): void => {
+      this.#allWatched = false;
+    };
+    for (const path of new Set(this.#paths.flatMap((path) => [dirname(path), path]))) {
+      try {
+        this.#watchers.push(watch(path, this.#checkSoon).on("error", fail));
+      } catch {
+        fail();
+      }
+    }
+  }
+
+  #unwatch(): void {
     for (const watcher of this.#watchers.splice(0)) watcher.close();
-    clearTimeout(this.#timer);
-    this.#timer = undefined;
   }
 
   readonly #checkSoon = (): void => {
     this.#timer ??= setTimeout(() => {
       this.#timer = undefined;
-      this.check();
+      this.#check();
     }, QUIET_MS);
   };
 }

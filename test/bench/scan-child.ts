@@ -6,7 +6,7 @@ import { wantedLabels } from "../../agent/labels/wanted.ts";
 import { keepMemoryLow } from "../../agent/runtime/memory.ts";
 import { median } from "./figure.ts";
 
-keepMemoryLow();
+keepMemoryLow(import.meta.dirname);
 const [sysfsRoot, count] = process.argv.slice(2);
 const config = await loadConfig({ flags: { sysfsRoot }, env: {}, platform: "linux" });
 const machine = { platform: "linux", execPath: "", distDir: "" };

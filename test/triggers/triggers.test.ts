@@ -3,7 +3,7 @@ import { Loop } from "../../agent/reconcile/loop.ts";
 import { createLogger } from "../../agent/telemetry/logger.ts";
 import { Status } from "../../agent/telemetry/status.ts";
 import { Hotplug } from "../../agent/triggers/hotplug.ts";
-import { startPoll } from "../../agent/triggers/poll.ts";
+import { Poll } from "../../agent/triggers/poll.ts";
 import { usb } from "../support/devices.ts";
 
 let stop: AbortController;
@@ -19,10 +19,15 @@ afterEach(() => {
 describe("the loop", () => {
   test("runs the first wake at once, and folds later ones into one more pass", async () => {
     const finish: ((nextAt: number) => void)[] = [];
-    const loop = new Loop(() => new Promise((resolve) => finish.push(resolve)), expect.unreachable, stop.signal);
+    const loop = new Loop(
+      () => new Promise((resolve) => finish.push(resolve)),
+      expect.unreachable,
+      Date.now,
+      stop.signal,
+    );
     for (let wakes = 0; wakes < 5; wakes++) loop.wake();
     expect(finish).toHaveLength(1);
-    for (const pass of [0, 1]) await vi.advanceTimersByTimeAsync(1, finish[pass](performance.now() + 1000) as never);
+    for (const pass of [0, 1]) await vi.advanceTimersByTimeAsync(1, finish[pass](Date.now() + 1000) as never);
     expect(finish).toHaveLength(2);
     await vi.advanceTimersByTimeAsync(1100);
     expect([finish.length, loop.alive]).toEqual([3, true]);
@@ -35,6 +40,7 @@ describe("the loop", () => {
     new Loop(
       () => Promise.reject("bug"),
       (error) => errors.push(error),
+      Date.now,
       stop.signal,
     ).wake();
     await vi.advanceTimersByTimeAsync(31_000);
@@ -49,9 +55,9 @@ test.each([
   ["0 0 1 1 *", 86_400, 0],
 ])("the schedule %s, over %i seconds, polls %i times", async (schedule, seconds, ticks) => {
   const onTick = vi.fn();
-  const stopPoll = startPoll(schedule, onTick);
+  await new Poll(onTick, stop.signal).follow(schedule);
   await vi.advanceTimersByTimeAsync(seconds * 1000);
-  stopPoll();
+  stop.abort();
   await vi.advanceTimersByTimeAsync(seconds * 1000);
   expect(onTick).toHaveBeenCalledTimes(ticks);
 });
