@@ -159,12 +159,18 @@ describe("with the poll slowed to once a year", () => {
     await runAgent(YEARLY_POLL);
     const record = await recordLabels(cluster, agent.name);
     const before = (await agent.patches()).length;
+    const plug = () => guest.plug("usb-serial", "adapter", { port: "1", serial: "A50285BI" });
+    await plug();
+    await expectLabels(adapters(1));
+    // Each plug lasts only until the kernel has set the adapter up, which is often too short for a scan to see it.
     for (let cycle = 1; cycle <= 50; cycle++) {
-      await guest.plug("usb-serial", "adapter", { port: "1", serial: "A50285BI" });
-      await untilInGuest("[ -e /dev/ttyUSB0 ]");
       await guest.unplug("adapter");
       await untilInGuest("[ ! -e /sys/bus/usb/devices/1-1 ]");
+      await plug();
+      await untilInGuest("[ -e /dev/ttyUSB0 ]");
     }
+    await expectLabels(adapters(1));
+    await guest.unplug("adapter");
     await expectLabels({});
 
     await expect.poll(() => record.valuesOf(ADAPTER), { timeout: 30_000 }).toEqual([undefined, "true", undefined]);

@@ -29,8 +29,11 @@ afterEach(async ({ task }) => {
 
 const inNamespace = (...args: string[]) => cluster.kubectl(["--namespace=hwlabel", ...args]);
 const rollout = () => inNamespace("rollout", "status", "daemonset/hwlabel", "--timeout=300s");
-const workload = () => cluster.request("GET", "/api/v1/namespaces/default/pods/meter");
 const agentWrites = async () => (await cluster.audit(AGENT)).filter(({ write }) => write);
+
+async function workload() {
+  return (await cluster.request("GET", "/api/v1/namespaces/default/pods?fieldSelector=status.phase!=Failed")).items[0];
+}
 
 async function agentPod() {
   const { items } = await cluster.request("GET", "/api/v1/namespaces/hwlabel/pods");
@@ -53,9 +56,15 @@ test("install.yaml rolls out and turns Ready in a namespace that enforces the re
 });
 
 test("a workload pinned to 0403:6001 is Pending until the adapter is plugged in, and then runs", async () => {
-  await cluster.request("POST", "/api/v1/namespaces/default/pods", {
+  const labels = { app: "meter" };
+  const spec = {
+    nodeSelector: { "hwlabel/usb.0403.6001": "true" },
+    containers: [{ name: "meter", image: SLEEPER_IMAGE }],
+  };
+  // No bare Pod: a kubelet that hears of the pod before it hears of the label fails it for good, with NodeAffinity.
+  await cluster.request("POST", "/apis/apps/v1/namespaces/default/deployments", {
     metadata: { name: "meter" },
-    spec: { nodeSelector: { "hwlabel/usb.0403.6001": "true" }, containers: [{ name: "meter", image: SLEEPER_IMAGE }] },
+    spec: { selector: { matchLabels: labels }, template: { metadata: { labels }, spec } },
   });
   const conditions = [{ reason: "Unschedulable", message: expect.stringContaining("node affinity/selector") }];
   await expect.poll(workload, POLL).toMatchObject({ status: { phase: "Pending", conditions } });
@@ -71,6 +80,7 @@ test("a workload pinned to 0403:6001 is Pending until the adapter is plugged in,
 
 test("a rolling restart of the agent writes nothing, changes no label and leaves the workload running", async () => {
   const [old, writes, labels] = [await agentPod(), await agentWrites(), await cluster.labels(NODE)];
+  const { metadata } = await workload();
   const record = await recordLabels(cluster, NODE);
 
   await inNamespace("rollout", "restart", "daemonset/hwlabel");
@@ -82,7 +92,10 @@ test("a rolling restart of the agent writes nothing, changes no label and leaves
   expect(labels).toHaveProperty(["hwlabel/usb.0403.6001"]);
   for (const state of record.history()) expect(state.labels).toEqual(labels);
   expect(await agentWrites()).toEqual(writes);
-  expect((await workload()).status).toMatchObject({ phase: "Running", containerStatuses: [{ restartCount: 0 }] });
+  expect(await workload()).toMatchObject({
+    metadata: { uid: metadata.uid },
+    status: { phase: "Running", containerStatuses: [{ restartCount: 0 }] },
+  });
 });
 
 test("a changed ConfigMap is picked up without a rollout", async () => {
