@@ -49,7 +49,9 @@ export async function createAuthority() {
         [{ CN: ["hwlabel-test-server"] }],
         [
           new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.serverAuth]),
-          new x509.SubjectAlternativeNameExtension(hosts.map((value) => ({ type: isIP(value) ? "ip" : "dns", value }))),
+          new x509.SubjectAlternativeNameExtension(
+            hosts.map((value) => ({ type: isIP(value) ? x509.IP : x509.DNS, value })),
+          ),
         ],
       ),
   };

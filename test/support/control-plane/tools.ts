@@ -14,7 +14,6 @@ const CONDA_PACKAGES = {
   "kube-scheduler": KUBERNETES,
   helm: ["kubernetes-helm=4.2.0"],
   actionlint: ["actionlint=1.7.12"],
-  shellcheck: ["actionlint=1.7.12"],
 };
 
 export type Tool = keyof typeof CONDA_PACKAGES;
