@@ -1,10 +1,12 @@
 import { readDocuments, type Tree } from "../text/yaml-tree.ts";
 
+// Some hold hundreds of clusters, each with its certificates.
+const MOST_MIB = 32;
 const SWITCHES = new Set(["insecure-skip-tls-verify", "provideClusterInfo"]);
 
 /** A kubeconfig as plain data. Its scalars are all text, but for two switches. */
 export function parseKubeconfig(name: string, text: string): unknown {
-  const [root] = readDocuments({ name, text });
+  const [root] = readDocuments({ name, text }, MOST_MIB);
   return root && plain(root, "");
 }
 

@@ -49,7 +49,9 @@ export class Writer {
       for (const part of this.#denied.keys()) if (!parts.has(part)) this.#denied.delete(part);
     }
     const retrying = this.now() >= this.#retryDeniedAt;
-    return patchFor(changes, (part) => retrying || !this.#denied.has(part));
+    const patch = patchFor(changes, (part) => retrying || !this.#denied.has(part));
+    if (retrying && !patch) this.#denied.clear();
+    return patch;
   }
 
   async write(changes: Changes, patch: NodePatch): Promise<Written> {

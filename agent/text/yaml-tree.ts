@@ -15,18 +15,18 @@ export interface TextFile {
   readonly text: string;
 }
 
-const MAX_CHARACTERS = 1024 * 1024;
+const MIB = 1024 * 1024;
 const MAX_DEPTH = 64;
 const QUOTE_STAR = "put a value that begins with * in quotes";
 const NULL = /^(?:~|null|Null|NULL|)$/;
 
-export function readDocuments(file: TextFile): Tree[] {
+export function readDocuments(file: TextFile, mostMiB = 1): Tree[] {
   const lines = new LineCounter();
   const lineAt = (offset: number): number => Math.max(1, lines.linePos(offset).line);
   const refuse = (line: number, reason: string): never => {
     throw new UsageError(printable(`${file.name}:${line}: ${reason}`));
   };
-  if (file.text.length > MAX_CHARACTERS) refuse(1, "the file is larger than 1 MiB; split it or remove rules");
+  if (file.text.length > mostMiB * MIB) refuse(1, `the file is larger than ${mostMiB} MiB; split it`);
 
   // An alias shares its anchor's tree, and is charged what a copy would cost.
   const anchors = new Map<string, { tree: Tree; size: number }>();
@@ -39,7 +39,7 @@ export function readDocuments(file: TextFile): Tree[] {
         anchors.get(node.source) ??
         refuse(line, `no anchor ${quoted(node.source)} ends before its alias; ${QUOTE_STAR}`);
       size += anchor.size;
-      if (size > 2 * MAX_CHARACTERS) refuse(line, "aliases expand to more than 2 MiB; write the rules out");
+      if (size > 2 * mostMiB * MIB) refuse(line, `aliases expand to more than ${2 * mostMiB} MiB; write them out`);
       return anchor.tree;
     }
     const before = size++;

@@ -182,6 +182,17 @@ describe("the device annotation", () => {
   );
 });
 
+test("a denied label is retried ever more seldom, and forgotten when its device leaves during incomplete scans", async () => {
+  const world = Object.assign(await simulate(), { denied: COUNT });
+  await world.see(...adapters(1)).then(() => world.wait(3_600_000));
+  expect([world.labels, world.writes.length]).toEqual([{ "hwlabel/usb.0403.6001": "true" }, 1]);
+  expect(world.requests).toBeLessThan(150);
+  world.problems = ["unreadable"];
+  world.now += 600_000;
+  await world.see();
+  expect(world.nextAt).toBeGreaterThan(world.now);
+});
+
 test("a plan, once applied, leaves nothing to do and touches no key of anyone else's", () => {
   const key = fc.constantFrom("hwlabel/a", "hwlabel/a.count", "hwlabel/b", "hwlabel/b.count", "other/c", "constructor");
   const labels = fc.dictionary(key, fc.constantFrom("true", "1", "2", "x", ""));

@@ -1,5 +1,6 @@
 import type { Config } from "../../agent/config/config.ts";
 import type { Device, UsbDevice } from "../../agent/devices/device.ts";
+import { ApiError } from "../../agent/kube/api-error.ts";
 import { Pass } from "../../agent/reconcile/pass.ts";
 import type { NodePatch } from "../../agent/reconcile/patch.ts";
 import type { NodeMetadata } from "../../agent/reconcile/plan.ts";
@@ -21,6 +22,8 @@ export class Simulation {
   /** What the agent sees while its watch lags behind. */
   frozen: { view: NodeMetadata | undefined } | undefined;
   readonly writes: { at: number; patch: NodePatch; before: NodeMetadata }[] = [];
+  /** A label that admission refuses. */
+  denied = "";
   requests = 0;
   nextAt = 0;
   onScan = () => {};
@@ -51,10 +54,12 @@ export class Simulation {
         if (this.frozen) this.frozen.view = this.node;
         node.sure = true;
       },
-      patch: async (patch: NodePatch) => {
+      patch: async (patch: NodePatch, dryRun: boolean) => {
         node.sure = false;
         reach();
         if (!this.node) throw node.missing();
+        if (this.denied in patch.labels) throw new ApiError(403, "denied");
+        if (dryRun) return;
         this.writes.push({ at: this.now, patch, before: this.node });
         this.node = applyPatch(this.node, patch);
         if (this.api === "losing-replies") throw new Error("the reply was lost");
