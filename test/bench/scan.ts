@@ -9,7 +9,7 @@ const IDS = ["10c4:ea60", "0403:6001", "1cf1:0030", "046d:c52b", "051d:0002"];
 /** Half USB devices with strings and a driver, half PCI functions; timed in a process set up like the agent's. */
 export async function measureScan(dir: string): Promise<Figure[]> {
   const outfile = join(dir, "scan-child.mjs");
-  const banner = { js: 'import{createRequire}from"node:module";const require=createRequire(import.meta.url);' };
+  const banner = { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' };
   await build({
     entryPoints: [join(import.meta.dirname, "scan-child.ts")],
     outfile,
