@@ -106,7 +106,7 @@ export class FollowController {
     const about = { pod: `${pod.namespace}/${pod.name}` };
     const later = (error?: unknown): Partial<Case> => ({
       failures: failures + 1,
-      dueAt: monotonicMs() + backoffMs(failures + 1, error, 2000, 60_000),
+      dueAt: monotonicMs() + backoffMs(failures + 1, error, { firstMs: 2000, ceilingMs: 60_000 }),
     });
     let asked = false;
     try {

@@ -4,7 +4,7 @@ import type { NodeMetadata } from "../reconcile/plan.ts";
 import { monotonicMs } from "../runtime/clock.ts";
 import { Failure } from "../text/errors.ts";
 import { ApiError } from "./api-error.ts";
-import { backoffMs } from "./backoff.ts";
+import { type Backoff, backoffMs } from "./backoff.ts";
 import { type ApiClient, METADATA, METADATA_LIST, type WatchEvent } from "./client.ts";
 
 interface Node {
@@ -20,6 +20,8 @@ export interface WatchListener {
 const NODES = "/api/v1/nodes";
 // A watch that lasted this long was healthy, whatever ended it.
 const HEALTHY_MS = 30_000;
+// Steep, because every agent loses its watch in the same instant, and a server that is starting holds all who call.
+const RECONNECT: Backoff = { factor: 4 };
 
 /** The agent's own Node, as last seen. A list by name stands in for a get, as it gives a version to watch from even when there is no Node. */
 export class OwnNode {
@@ -105,7 +107,7 @@ export class OwnNode {
       // After an outage the server may have been restored from a backup, where our version means nothing.
       if (error instanceof ApiError || failures > 1) from = undefined;
       if (error || lasted < seconds * 1000)
-        await sleep(backoffMs(failures, error), undefined, { signal }).catch(() => {});
+        await sleep(backoffMs(failures, error, RECONNECT), undefined, { signal }).catch(() => {});
     }
   }
 

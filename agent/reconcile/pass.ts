@@ -56,7 +56,8 @@ export class Pass {
       status.lastSuccessSeconds = Math.floor(Date.now() / 1000);
     }
     this.#scanFailures = desire.goal.complete ? 0 : this.#scanFailures + 1;
-    const rescanAt = now() + (desire.goal.complete ? RESCAN_MS : backoffMs(this.#scanFailures, undefined, 1000));
+    const rescanAt =
+      now() + (desire.goal.complete ? RESCAN_MS : backoffMs(this.#scanFailures, undefined, { firstMs: 1000 }));
     return Math.min(rescanAt, (published ? published.wakeAt : this.#retryAt) ?? rescanAt, eventsDueAt ?? rescanAt);
   }
 

@@ -73,7 +73,7 @@ export class Writer {
     if (denied.length === 0) throw refusal;
     this.#denied.clear();
     for (const [part, reason] of denied) this.#denied.set(part, reason);
-    this.#retryDeniedAt = this.now() + backoffMs(++this.#denials, undefined, 10_000, 600_000);
+    this.#retryDeniedAt = this.now() + backoffMs(++this.#denials, undefined, { firstMs: 10_000, ceilingMs: 600_000 });
     const rest = patchFor(changes, (part) => !this.#denied.has(part));
     if (rest) await this.send(rest, false);
     return { sent: rest };

@@ -42,8 +42,9 @@ test.each<[string, "h2" | "http/1.1", Fault]>([
   const { machine, proxy, start } = await behindProxy(protocol);
   for (const verb of ["list", "watch", "patch"] as const) proxy.inject(verb, fault);
   start();
+  // Until the watch has met its fault, a list could make the repair in its place.
+  await waitFor("all three faults", () => proxy.seen.filter((request) => request.fault).length === 3);
   await expectRecovered(machine, ADAPTER_LABELS);
-  expect(proxy.seen.filter((request) => request.fault)).toHaveLength(3);
 });
 
 test("after a 429 the agent waits as long as it is asked to", async () => {
