@@ -21,25 +21,35 @@ export async function readEachDevice<Found extends Device>(
   names: readonly string[],
   reader: DeviceReader<Found>,
 ): Promise<Scan<Found>> {
-  const devices: Found[] = [];
+  const found = new Map<string, Found | undefined>();
   const failures = new Map<string, string>();
   const attempt = async (name: string): Promise<void> => {
     try {
       const device = await reader.read(name);
       failures.delete(name);
       // The kernel removes a device's files one by one, so what was read counts only if the device is still there.
-      if (device && sysfs.exists(`${folder}/${name}`)) devices.push(device);
+      if (device && sysfs.exists(`${folder}/${name}`)) found.set(name, device);
     } catch (error) {
       if (error instanceof NotADevice || !sysfs.exists(`${folder}/${name}`)) failures.delete(name);
       else if (!failures.has(name)) failures.set(name, messageOf(error));
     }
   };
-  for (const name of names) await attempt(name);
+  // Two at a time, so that one's files are read while the other waits for an I/O thread. Once a thread is stuck, one.
+  const waiting = names.values();
+  const takeTurns = async (): Promise<void> => {
+    while (!sysfs.hasStuckRead) {
+      const next = waiting.next();
+      if (next.done) return;
+      await attempt(next.value);
+    }
+  };
+  await Promise.all([takeTurns(), takeTurns()]);
+  for (const name of waiting) await attempt(name);
   if (failures.size > 0) await sleep(TEARDOWN_MS);
   for (const name of [...failures.keys()]) await attempt(name);
-  for (const name of failures.keys()) {
-    const device = reader.salvage?.(name);
-    if (device) devices.push(device);
-  }
-  return { devices, problems: [...failures.values()] };
+  for (const name of failures.keys()) found.set(name, reader.salvage?.(name));
+  return {
+    devices: names.flatMap((name) => found.get(name) ?? []),
+    problems: names.flatMap((name) => failures.get(name) ?? []),
+  };
 }

@@ -28,6 +28,10 @@ export class Sysfs {
     private readonly readInThread: ReadInThread = read,
   ) {}
 
+  get hasStuckRead(): boolean {
+    return this.#stuck.size > 0;
+  }
+
   path(relative: string): string {
     return `${this.root}/${relative}`;
   }
