@@ -1,5 +1,6 @@
 import { messageOf } from "../text/errors.ts";
 import { type Device, idOf, type Scan, type UsbDevice } from "./device.ts";
+import { EventCounter } from "./event-counter.ts";
 import { scanPci } from "./pci.ts";
 import { type AttributesWanted, scanSubsystem } from "./subsystem.ts";
 import { Sysfs } from "./sysfs.ts";
@@ -21,7 +22,7 @@ export interface Machine {
 /** Finds this machine's devices. It never throws: whatever goes wrong is one of the scan's problems. */
 export class Scanner {
   #sysfs: Sysfs | undefined;
-  #sequenceAtScan: string | undefined;
+  readonly #events = new EventCounter();
   /** The last scan's devices, while no event has said that one of them may be gone. */
   #known: readonly Device[] | undefined;
   #departures = 0;
@@ -38,7 +39,7 @@ export class Scanner {
   async scan(request: ScanRequest): Promise<Scan> {
     if (this.#sysfs?.root !== request.sysfsRoot) this.#sysfs = this.openSysfs(request.sysfsRoot);
     const departures = this.#departures;
-    this.#sequenceAtScan = this.#sequenceNumber();
+    this.#events.mark(request.sysfsRoot);
     const scan = await this.#scanAll(this.#sysfs, request);
     this.#known = departures === this.#departures && request.usbSource === "sysfs" ? scan.devices : undefined;
     return scan;
@@ -46,7 +47,7 @@ export class Scanner {
 
   /** False only if the kernel has announced nothing since the last scan began. */
   mayHaveChanged(): boolean {
-    return this.#sequenceAtScan === undefined || this.#sequenceAtScan !== this.#sequenceNumber();
+    return this.#events.mayHaveMoved();
   }
 
   noteUsbArrival(device: UsbDevice): void {
@@ -85,14 +86,6 @@ export class Scanner {
       .filter((port) => !known.some((device) => device.bus === "usb" && device.port === port))
       .flatMap((port) => glanceAtUsb(sysfs, port) ?? []);
     return arrived.length > 0 ? [...known, ...arrived] : undefined;
-  }
-
-  #sequenceNumber(): string | undefined {
-    try {
-      return this.#sysfs?.attribute("kernel/uevent_seqnum") || undefined;
-    } catch {
-      return undefined;
-    }
   }
 
   async #scanAll(sysfs: Sysfs, request: ScanRequest): Promise<Scan> {
