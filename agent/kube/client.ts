@@ -2,6 +2,7 @@ import type { Readable } from "node:stream";
 import manifest from "../../package.json" with { type: "json" };
 import { Failure, messageOf } from "../text/errors.ts";
 import { ApiError, apiErrorFrom } from "./api-error.ts";
+import { Cancellation } from "./cancellation.ts";
 import { Credentials } from "./credentials.ts";
 import { type ClusterAccess, type ClusterChoice, findClusterAccess } from "./kubeconfig.ts";
 import { type Reply, Transport } from "./transport.ts";
@@ -59,8 +60,8 @@ export class ApiClient {
   }
 
   request<Result>(method: string, path: string, details: RequestDetails = {}): Promise<Result> {
-    return this.#withDeadline(async (signal) => {
-      const reply = await this.#open(method, path, details, signal);
+    return this.#withDeadline(async (cancellation) => {
+      const reply = await this.#open(method, path, details, cancellation);
       return JSON.parse(await readAll(reply.body));
     });
   }
@@ -84,8 +85,8 @@ export class ApiClient {
     stop: AbortSignal,
   ): Promise<void> {
     const query = { ...details.query, watch: "true", allowWatchBookmarks: "true" };
-    return this.#withDeadline(async (signal, extend) => {
-      const reply = await this.#open("GET", path, { ...details, query }, signal);
+    return this.#withDeadline(async (cancellation, extend) => {
+      const reply = await this.#open("GET", path, { ...details, query }, cancellation);
       let bookmarks = 0;
       // Bookmarks come every minute, but only once the server's cache has moved past the watch's start.
       const expectMore = (): void => extend(this.deadlines.silenceMs * (reply.pinged && bookmarks < 2 ? 8 : 1));
@@ -110,7 +111,7 @@ export class ApiClient {
     method: string,
     path: string,
     details: RequestDetails,
-    signal: AbortSignal,
+    cancellation: Cancellation,
     retry = true,
   ): Promise<Reply> {
     const body = details.body === undefined ? undefined : JSON.stringify(details.body);
@@ -121,7 +122,7 @@ export class ApiClient {
     };
     const target = details.query ? `${path}?${new URLSearchParams(details.query)}` : path;
     const used = await this.#credentials.options();
-    const reply = await this.#transport.send({ method, path: target, headers, body, signal }, used);
+    const reply = await this.#transport.send({ method, path: target, headers, body, cancellation }, used);
     if (reply.status >= 200 && reply.status < 300) return reply;
 
     const error = apiErrorFrom(reply.status, await readAll(reply.body), reply.headers["retry-after"]);
@@ -129,37 +130,35 @@ export class ApiClient {
     this.#credentials.forget();
     // A client certificate belongs to the connection.
     if (used.cert) this.#transport.disconnect("the client certificate was refused");
-    if (retry) return this.#open(method, path, details, signal, false);
+    if (retry) return this.#open(method, path, details, cancellation, false);
     throw error;
   }
 
   #withDeadline<Result>(
-    work: (signal: AbortSignal, extend: (ms: number) => void) => Promise<Result>,
+    work: (cancellation: Cancellation, extend: (ms: number) => void) => Promise<Result>,
     stop?: AbortSignal,
   ): Promise<Result> {
-    const abort = new AbortController();
-    const onStop = (): void => abort.abort();
+    const cancellation = new Cancellation();
     let timer: NodeJS.Timeout | undefined;
-    if (stop?.aborted) onStop();
-    stop?.addEventListener("abort", onStop);
+    if (stop?.aborted) cancellation.cancel();
+    stop?.addEventListener("abort", cancellation.cancel);
     return new Promise<Result>((resolve, reject) => {
       const extend = (ms: number): void => {
         clearTimeout(timer);
         timer = setTimeout(() => {
           reject(new Error(`no answer in ${ms / 1000}s`));
-          abort.abort();
+          cancellation.cancel();
           this.#transport.disconnect("another request on the connection timed out");
         }, ms);
       };
+      const begin = (): Promise<Result> => {
+        cancellation.throwIfCancelled();
+        extend(this.deadlines.requestMs);
+        return work(cancellation, extend);
+      };
+      if (this.#credentials.atHand) return void begin().then(resolve, reject);
       extend(CREDENTIALS_MS);
-      this.#credentials
-        .options()
-        .then(() => {
-          abort.signal.throwIfAborted();
-          extend(this.deadlines.requestMs);
-          return work(abort.signal, extend);
-        })
-        .then(resolve, reject);
+      this.#credentials.options().then(begin).then(resolve, reject);
     })
       .catch((error: unknown) => {
         if (error instanceof Failure) throw error;
@@ -170,7 +169,7 @@ export class ApiClient {
       })
       .finally(() => {
         clearTimeout(timer);
-        stop?.removeEventListener("abort", onStop);
+        stop?.removeEventListener("abort", cancellation.cancel);
       });
   }
 }

@@ -13,9 +13,14 @@ const ABANDON_MS = 600_000;
 /** TLS options and headers from client-node, renewed every minute and whenever the server refuses them. */
 export class Credentials {
   #config: KubeConfig | undefined;
-  #current: { until: number; readonly options: Promise<RequestOptions> } | undefined;
+  #current: { until: number; settled: boolean; readonly options: Promise<RequestOptions> } | undefined;
 
   constructor(private readonly access: ClusterAccess) {}
+
+  /** Whether `options` would answer without waiting. */
+  get atHand(): boolean {
+    return !!this.#current?.settled && monotonicMs() <= this.#current.until;
+  }
 
   options(): Promise<RequestOptions> {
     if (!this.#current || monotonicMs() > this.#current.until) {
@@ -23,9 +28,10 @@ export class Credentials {
         this.forget();
         throw new Failure(`cannot get credentials for ${this.access.cluster.server}: ${messageOf(error).trim()}`);
       });
-      const current = { until: monotonicMs() + ABANDON_MS, options };
+      const current = { until: monotonicMs() + ABANDON_MS, settled: false, options };
       const settle = (): void => {
         current.until = monotonicMs() + REUSE_MS;
+        current.settled = true;
       };
       options.then(settle, settle);
       this.#current = current;

@@ -59,10 +59,9 @@ export class OwnNode {
   }
 
   async patch(patch: NodePatch, dryRun: boolean): Promise<void> {
-    const query = { fieldManager: "hwlabel", ...(dryRun && { dryRun: "All" }) };
+    const path = `${NODES}/${this.name}?fieldManager=hwlabel${dryRun ? "&dryRun=All" : ""}`;
     try {
-      const reply = await this.client.request<Node>("PATCH", `${NODES}/${this.name}`, {
-        query,
+      const reply = await this.client.request<Node>("PATCH", path, {
         accept: METADATA,
         body: { metadata: patch },
       });

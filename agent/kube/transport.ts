@@ -5,13 +5,14 @@ import type { RequestOptions } from "node:https";
 import { isIP } from "node:net";
 import type { Readable } from "node:stream";
 import { connect as connectTls } from "node:tls";
+import type { Cancellation } from "./cancellation.ts";
 
 export interface Outgoing {
   readonly method: string;
   readonly path: string;
   readonly headers: OutgoingHttpHeaders;
   readonly body: string | undefined;
-  readonly signal: AbortSignal;
+  readonly cancellation: Cancellation;
 }
 
 export interface Reply {
@@ -113,9 +114,14 @@ function keepPinging(session: ClientHttp2Session, everyMs: number): void {
   session.once("close", () => clearInterval(timer));
 }
 
-function sendHttp2(session: ClientHttp2Session, { method, path, headers, body, signal }: Outgoing): Promise<Reply> {
+function sendHttp2(
+  session: ClientHttp2Session,
+  { method, path, headers, body, cancellation }: Outgoing,
+): Promise<Reply> {
   return new Promise((resolve, reject) => {
-    const stream = session.request({ ...headers, ":method": method, ":path": path }, { signal, endStream: !body });
+    const stream = cancellation.open(() =>
+      session.request({ ...headers, ":method": method, ":path": path }, { endStream: !body }),
+    );
     stream.on("error", reject).on("close", () => reject(new Error("the connection was closed")));
     stream.on("response", (reply) =>
       resolve({ status: reply[":status"] ?? 0, headers: reply, body: stream, pinged: true }),
@@ -124,10 +130,15 @@ function sendHttp2(session: ClientHttp2Session, { method, path, headers, body, s
   });
 }
 
-async function sendHttp1(server: URL, { body, ...outgoing }: Outgoing, credentials: RequestOptions): Promise<Reply> {
+async function sendHttp1(
+  server: URL,
+  { body, cancellation, ...outgoing }: Outgoing,
+  credentials: RequestOptions,
+): Promise<Reply> {
   const { request } = await (server.protocol === "https:" ? import("node:https") : import("node:http"));
   const reply = await new Promise<IncomingMessage>((resolve, reject) => {
-    request(server, { ...credentials, ...outgoing }, resolve)
+    cancellation
+      .open(() => request(server, { ...credentials, ...outgoing }, resolve))
       .on("error", reject)
       .end(body);
   });
