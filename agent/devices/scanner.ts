@@ -4,7 +4,7 @@ import { EventCounter } from "./event-counter.ts";
 import { scanPci } from "./pci.ts";
 import { type AttributesWanted, scanSubsystem } from "./subsystem.ts";
 import { Sysfs } from "./sysfs.ts";
-import { glanceAtUsb, scanUsb } from "./usb.ts";
+import { scanUsb, USB_DEVICES } from "./usb.ts";
 
 export interface ScanRequest {
   readonly sysfsRoot: string;
@@ -26,7 +26,7 @@ export class Scanner {
   /** The last scan's devices, while no event has said that one of them may be gone. */
   #known: readonly Device[] | undefined;
   #departures = 0;
-  readonly #arrivedPorts = new Set<string>();
+  readonly #arrived = new Map<string, UsbDevice>();
   /** By port: what `add` events have announced since the last scan, and what scans last found. */
   readonly #announced = new Map<string, UsbDevice>();
   readonly #lastAt = new Map<string, UsbDevice>();
@@ -51,7 +51,7 @@ export class Scanner {
   }
 
   noteUsbArrival(device: UsbDevice): void {
-    this.#arrivedPorts.add(device.port);
+    this.#arrived.set(device.port, device);
     this.#announced.set(device.port, device);
   }
 
@@ -77,14 +77,15 @@ export class Scanner {
     this.#known = undefined;
   }
 
-  /** The last scan plus the IDs of USB devices that have arrived since. A full scan must wait for their drivers. */
+  /** The last scan plus the USB devices announced since that are still there. A full scan must wait for their drivers. */
   glance(): readonly Device[] | undefined {
-    const [sysfs, known, ports] = [this.#sysfs, this.#known, [...this.#arrivedPorts]];
-    this.#arrivedPorts.clear();
+    const [sysfs, known, announced] = [this.#sysfs, this.#known, [...this.#arrived.values()]];
+    this.#arrived.clear();
     if (!sysfs || !known) return undefined;
-    const arrived = ports
-      .filter((port) => !known.some((device) => device.bus === "usb" && device.port === port))
-      .flatMap((port) => glanceAtUsb(sysfs, port) ?? []);
+    const arrived = announced.filter(
+      ({ port }) =>
+        !known.some((device) => device.bus === "usb" && device.port === port) && sysfs.exists(`${USB_DEVICES}/${port}`),
+    );
     return arrived.length > 0 ? [...known, ...arrived] : undefined;
   }
 

@@ -22,12 +22,12 @@ export function scanUsb(sysfs: Sysfs): Promise<Scan<UsbDevice>> {
   }
   return readEachDevice(sysfs, USB_DEVICES, ports, {
     read: (port) => readDevice(sysfs, port, interfacesByPort.get(port) ?? []),
-    salvage: (port) => glanceAtUsb(sysfs, port),
+    salvage: (port) => idsAlone(sysfs, port),
   });
 }
 
-/** A device's IDs alone. They can be read at its `add` event, while the kernel still holds its lock. */
-export function glanceAtUsb(sysfs: Sysfs, port: string): UsbDevice | undefined {
+/** IDs can be read even while the kernel holds the device's lock. */
+function idsAlone(sysfs: Sysfs, port: string): UsbDevice | undefined {
   try {
     return { ...readIds(sysfs, port), partial: true };
   } catch {

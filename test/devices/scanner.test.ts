@@ -96,7 +96,8 @@ test("a glance adds an arrival's IDs to the last scan, unless something has left
   sysfs.plugUsb("1-1", { id: "0403:6001" });
   await scan();
   sysfs.plugUsb("1-2", { id: "1234:5678", product: "not read" });
-  for (const port of ["1-1", "1-2", "1-9"]) scanner.noteUsbArrival(usb("ffff:ffff", { port }));
+  for (const port of ["1-1", "1-2", "1-9"])
+    scanner.noteUsbArrival(usb("1234:5678", { port, interfaceClasses: [], partial: true }));
   expect(scanner.glance()).toEqual([
     usb("0403:6001"),
     usb("1234:5678", { port: "1-2", interfaceClasses: [], partial: true }),
