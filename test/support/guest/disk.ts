@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { cpSync, lstatSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { copyFileSync, cpSync, lstatSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { basename, join, relative } from "node:path";
 import { cacheDir, cached, showProgress } from "../control-plane/cache.ts";
 import { run } from "../control-plane/run.ts";
@@ -88,8 +88,8 @@ async function furnish(root: string, busybox: string, kubelet: string) {
     if (!taken) symlinkSync("busybox", inBin);
   }
   cpSync(own("files/init"), join(root, "init"));
-  cpSync(process.execPath, join(root, "usr/bin/node"), { dereference: true });
-  cpSync(kubelet, join(root, "usr/bin/kubelet"), { dereference: true });
+  await copyNode(root);
+  copyFileSync(kubelet, join(root, "usr/bin/kubelet"));
   const etc = {
     modules: MODULES.join("\n"),
     passwd: "root:x:0:0::/:/bin/sh",
@@ -99,4 +99,12 @@ async function furnish(root: string, busybox: string, kubelet: string) {
     "machine-id": "1".repeat(32),
   };
   for (const [name, content] of Object.entries(etc)) writeFileSync(join(root, "etc", name), `${content}\n`);
+}
+
+/** conda-forge's Node, unlike the official one, is spread over libraries, which it looks for in `../lib`. */
+async function copyNode(root: string) {
+  copyFileSync(process.execPath, join(root, "usr/bin/node"));
+  for (const [, name, path] of (await run("ldd", [process.execPath])).matchAll(/(\S+) => (\/\S+)/g)) {
+    if (!/^(\/usr)?\/lib/.test(path)) copyFileSync(path, join(root, "usr/lib", name));
+  }
 }
