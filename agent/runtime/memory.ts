@@ -40,8 +40,6 @@ function dropStartupCode(distDir: string): void {
   setFlagsFromString("--stress-flush-code");
   collectGarbage();
   setFlagsFromString("--no-stress-flush-code");
-  // What runs from now on is the loop, which should stay compiled between plugs.
-  setFlagsFromString("--no-flush-bytecode");
 }
 
 /** Only a context made after `--expose-gc` has the function. */
