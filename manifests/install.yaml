@@ -323,7 +323,7 @@ spec:
               memory: 128Mi
             requests:
               cpu: 5m
-              memory: 32Mi
+              memory: 64Mi
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             runAsNonRoot: true

@@ -49,7 +49,7 @@ port: 8080
 resources:
   requests:
     cpu: 5m
-    memory: 32Mi
+    memory: 64Mi
   limits:
     memory: 128Mi
 priorityClassName: system-node-critical
@@ -81,7 +81,7 @@ follow:
   resources:
     requests:
       cpu: 5m
-      memory: 64Mi
+      memory: 128Mi
     limits:
       memory: 256Mi
   priorityClassName: ""
