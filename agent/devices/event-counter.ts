@@ -1,4 +1,5 @@
-import { closeSync, constants, openSync, readSync } from "node:fs";
+import { closeSync, openSync, readSync } from "node:fs";
+import { OPEN_FLAGS } from "./sysfs.ts";
 
 /** The kernel's count of its uevents. The file stays open between marks, as reading it is most of an idle agent's work. */
 export class EventCounter {
@@ -21,7 +22,7 @@ export class EventCounter {
 
   #read(): string | undefined {
     try {
-      this.#fd ??= openSync(this.#path ?? "", constants.O_RDONLY | constants.O_NONBLOCK);
+      this.#fd ??= openSync(this.#path ?? "", OPEN_FLAGS);
       // A read at position 0 makes sysfs produce the value anew.
       return this.#buffer.toString("latin1", 0, readSync(this.#fd, this.#buffer, 0, this.#buffer.length, 0));
     } catch {

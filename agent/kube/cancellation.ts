@@ -1,4 +1,4 @@
-/** Ends one request early. An AbortController would do, but making one is a large part of the time to send a patch. */
+/** Ends one request early. It stands in for an AbortController, to keep the way from a plug to its patch short. */
 export class Cancellation {
   #cancelled = false;
   #request: { destroy(error: Error): unknown } | undefined;

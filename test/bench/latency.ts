@@ -24,6 +24,7 @@ import { type Guest, startGuest } from "../support/guest/guest.ts";
 import { API_URL } from "../support/guest/network.ts";
 import { startSandboxed } from "../support/guest/sandbox.ts";
 import { waitFor } from "../support/wait.ts";
+import { median } from "./figure.ts";
 
 const LABEL = "hwlabel/usb.0403.6001";
 const PORT = "1-1";
@@ -134,10 +135,8 @@ async function startFloor(guest: Guest, cluster: ControlPlane) {
 }
 
 function summarize(samplesMs: number[]): Latency {
-  const sorted = samplesMs.toSorted((a, b) => a - b);
-  const middle = (sorted.length - 1) / 2;
-  const medianMs = (sorted[Math.floor(middle)] + sorted[Math.ceil(middle)]) / 2;
-  return { medianMs, worstMs: sorted.at(-1) ?? Number.NaN, samplesMs };
+  const worstMs = samplesMs.length > 0 ? Math.max(...samplesMs) : Number.NaN;
+  return { medianMs: median(samplesMs), worstMs, samplesMs };
 }
 
 function ms(value: number) {
