@@ -45,6 +45,7 @@ test.each<[string, "h2" | "http/1.1", Fault]>([
   // Until the watch has met its fault, a list could make the repair in its place.
   await waitFor("all three faults", () => proxy.seen.filter((request) => request.fault).length === 3);
   await expectRecovered(machine, ADAPTER_LABELS);
+  expect(proxy.seen.filter((request) => request.fault)).toHaveLength(3);
 });
 
 test("after a 429 the agent waits as long as it is asked to", async () => {
