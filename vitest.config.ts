@@ -10,22 +10,22 @@ export default defineConfig({
         test: {
           name: "unit",
           include: ["test/**/*.test.ts"],
-          exclude: ["test/system/**", "test/**/*.cluster.test.ts"],
+          exclude: ["test/system/**", "test/matrix/**", "test/**/*.cluster.test.ts"],
           testTimeout: 60_000,
         },
       },
       {
         test: { name: "cluster", include: ["test/**/*.cluster.test.ts"], testTimeout: 120_000, hookTimeout: 180_000 },
       },
-      {
+      ...["system", "matrix"].map((name) => ({
         test: {
-          name: "system",
-          include: ["test/system/**/*.test.ts"],
+          name,
+          include: [`test/${name}/**/*.test.ts`],
           testTimeout: 600_000,
           hookTimeout: 900_000,
           fileParallelism: false,
         },
-      },
+      })),
     ],
   },
 });

@@ -4,7 +4,7 @@ import { codeOf, messageOf } from "./text/errors.ts";
 import { printableLines } from "./text/printable.ts";
 
 // A reader of the log that has stalled must not cost the memory that the work needs.
-const MOST_UNWRITTEN_BYTES = 1024 * 1024;
+const MAX_UNWRITTEN_BYTES = 1024 * 1024;
 const LAST_WORDS_MS = 1000;
 
 let stop: AbortController | undefined;
@@ -29,7 +29,7 @@ runCli(process.argv.slice(2), {
 }).then(finish);
 
 function tell(message: string): void {
-  if (process.stderr.writableLength < MOST_UNWRITTEN_BYTES) process.stderr.write(`${printableLines(message)}\n`);
+  if (process.stderr.writableLength < MAX_UNWRITTEN_BYTES) process.stderr.write(`${printableLines(message)}\n`);
 }
 
 async function finish(code: number): Promise<void> {

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { EVERY_SETTING, flagOf, type Outside, outsideValue } from "../config/outside.ts";
+import { EVERY_SETTING, type FlagsAndEnv, flagOf, valueFromFlagsOrEnv } from "../config/flags-and-env.ts";
 import { CALL_SETTINGS, fallbackOf, SETTINGS, type Setting } from "../config/settings.ts";
 import { isDnsSubdomain } from "../labels/syntax.ts";
 
@@ -7,7 +7,7 @@ import { isDnsSubdomain } from "../labels/syntax.ts";
  * Before any command runs, gives each of its flags that is a setting its value: the flag's, the variable's, or the
  * default. Where the command takes a config file, what the file can hold is left to `loadConfig`.
  */
-export function readVariables(program: Command, env: Outside["env"]): void {
+export function readVariables(program: Command, env: FlagsAndEnv["env"]): void {
   program.hook("preAction", (_program, command) => {
     const names = new Set(command.options.map((option) => option.attributeName()));
     for (const name of names) {
@@ -15,7 +15,7 @@ export function readVariables(program: Command, env: Outside["env"]): void {
       if (!setting || (names.has("config") && name in SETTINGS)) continue;
       // A script's `--context "$CONTEXT"` names no context, as with kubectl.
       const flag = command.getOptionValueSource(name) === "cli" ? command.getOptionValue(name) : "";
-      const given = outsideValue(name, { flags: flag === "" && name !== "config" ? {} : command.opts(), env });
+      const given = valueFromFlagsOrEnv(name, { flags: flag === "" && name !== "config" ? {} : command.opts(), env });
       command.setOptionValue(name, given ? setting.form.read(given) : fallbackOf(setting));
     }
   });

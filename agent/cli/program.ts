@@ -2,17 +2,17 @@ import { Command, CommanderError } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { messageOf, UsageError } from "../text/errors.ts";
 import { printableLines } from "../text/printable.ts";
-import { addCleanup } from "./cleanup-flags.ts";
-import { addDevices } from "./devices-flags.ts";
-import { addFollow } from "./follow-flags.ts";
+import { addCleanup } from "./cleanup/flags.ts";
+import { addDevices } from "./devices/flags.ts";
+import { addFollow } from "./follow/flags.ts";
 import type { Host } from "./host.ts";
 import { readVariables, withExamples } from "./options.ts";
-import { addPin } from "./pin-flags.ts";
-import { addPlugin } from "./plugin-flags.ts";
-import { addRule } from "./rule-flags.ts";
-import { addRun } from "./run-flags.ts";
-import { addScan } from "./scan-flags.ts";
-import { addWhy } from "./why-flags.ts";
+import { addPin } from "./pin/flags.ts";
+import { addPlugin } from "./plugin/flags.ts";
+import { addRule } from "./rule/flags.ts";
+import { addRun } from "./run/flags.ts";
+import { addScan } from "./scan/flags.ts";
+import { addWhy } from "./why/flags.ts";
 
 // Each declares its flags, and loads its code only when it is run.
 const COMMANDS = [addScan, addRun, addPlugin, addDevices, addRule, addCleanup, addPin, addWhy, addFollow];

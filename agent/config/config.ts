@@ -10,17 +10,17 @@ import type { TextFile } from "../text/yaml-tree.ts";
 import type { Expectation } from "./expect.ts";
 import { loadFeatureRules } from "./feature-rules.ts";
 import { readTextFile, readTextFiles } from "./files.ts";
-import type { RecordOf } from "./form.ts";
-import { LISTS } from "./lists.ts";
+import { type FlagsAndEnv, valueFromFlagsOrEnv } from "./flags-and-env.ts";
+import { CONFIG_LISTS } from "./lists.ts";
 import { checkExtensions, checkNamesAreGiven } from "./names.ts";
 import { type Offer, sharedPathWarnings } from "./offer.ts";
-import { type Outside, outsideValue } from "./outside.ts";
+import type { RecordOf } from "./schema.ts";
 import { fallbackOf, SETTINGS, type Setting, type Settings } from "./settings.ts";
 import { type Fields, fields, unknownField, type Value } from "./value.ts";
 
-export { outsideValue };
+export { valueFromFlagsOrEnv };
 
-export interface Sources extends Outside {
+export interface Sources extends FlagsAndEnv {
   readonly platform: string;
   /** Hears of files before they are parsed. */
   readonly onRead?: (files: readonly TextFile[]) => void;
@@ -51,7 +51,7 @@ export class ConfigError extends UsageError {
 
 /** Flags beat variables, which beat the file. Throws a ConfigError. Gives `previous` back if no file has changed. */
 export async function loadConfig(sources: Sources, previous?: Config): Promise<Config> {
-  const path = outsideValue("config", sources)?.content;
+  const path = valueFromFlagsOrEnv("config", sources)?.content;
   const paths = typeof path === "string" ? [path] : [];
   try {
     const [file] = paths.map((name) => readTextFile(name, "--config"));
@@ -65,7 +65,7 @@ export async function loadConfig(sources: Sources, previous?: Config): Promise<C
   }
 }
 
-interface Written extends RecordOf<typeof LISTS> {
+interface Written extends RecordOf<typeof CONFIG_LISTS> {
   readonly file: TextFile | undefined;
   readonly settings: Settings;
   readonly warnings: readonly string[];
@@ -119,9 +119,9 @@ function isUnchanged({ settings, texts }: Config, file: TextFile | undefined): b
   }
 }
 
-const FILE_FIELDS = [...Object.keys(LISTS), ...Object.keys(SETTINGS), "$schema"];
+const FILE_FIELDS = [...Object.keys(CONFIG_LISTS), ...Object.keys(SETTINGS), "$schema"];
 
-async function readWritten(file: TextFile | undefined, outside: Outside): Promise<Written> {
+async function readWritten(file: TextFile | undefined, outside: FlagsAndEnv): Promise<Written> {
   if (!file) return { file, settings: await readSettings(outside, new Map(), "."), warnings: [] };
   // The YAML parser is large, and loads only where there is a file.
   const [{ parseDocument }, { damageWarnings }] = await Promise.all([import("./document.ts"), import("./damage.ts")]);
@@ -130,14 +130,14 @@ async function readWritten(file: TextFile | undefined, outside: Outside): Promis
   const given: Fields = root.content === null ? new Map() : fields(root, "a map of settings, such as rules:");
   for (const [name, field] of given) if (!FILE_FIELDS.includes(name)) throw unknownField(field, name, FILE_FIELDS);
   const settings = await readSettings(outside, given, dirname(file.name));
-  const lists = Object.entries(LISTS).map(([name, form]) => {
+  const lists = Object.entries(CONFIG_LISTS).map(([name, form]) => {
     const value = given.get(name);
     return [name, value && form.read(value)];
   });
   return { ...Object.fromEntries(lists), file, settings, warnings };
 }
 
-async function readSettings(outside: Outside, inFile: Fields, folder: string): Promise<Settings> {
+async function readSettings(outside: FlagsAndEnv, inFile: Fields, folder: string): Promise<Settings> {
   const settings: Record<string, unknown> = {};
   for (const [name, setting] of Object.entries<Setting>(SETTINGS)) {
     const read = async (value: Value): Promise<unknown> => {
@@ -151,7 +151,7 @@ async function readSettings(outside: Outside, inFile: Fields, folder: string): P
       const result = await read(field);
       settings[name] = setting.isPath ? resolve(folder, String(result)) : result;
     }
-    const given = outsideValue(name, outside);
+    const given = valueFromFlagsOrEnv(name, outside);
     if (given) settings[name] = await read(given);
   }
   return settings as Settings;

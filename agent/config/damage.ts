@@ -2,7 +2,7 @@ import { quoted } from "../text/printable.ts";
 import { readDocuments, type TextFile, type Tree } from "../text/yaml-tree.ts";
 
 const REPLACEMENT = "\ufffd";
-const MOST_WARNINGS = 10;
+const MAX_WARNINGS = 10;
 
 /** A warning for each value with bytes that were not UTF-8. It would match nothing, and say nothing. */
 export function damageWarnings(file: TextFile): string[] {
@@ -10,7 +10,7 @@ export function damageWarnings(file: TextFile): string[] {
   const visit = (tree: Tree): void => {
     if (tree.kind === "list") tree.items.forEach(visit);
     if (tree.kind === "map") tree.fields.forEach(visit);
-    if (tree.kind !== "text" || !tree.text.includes(REPLACEMENT) || warnings.size >= MOST_WARNINGS) return;
+    if (tree.kind !== "text" || !tree.text.includes(REPLACEMENT) || warnings.size >= MAX_WARNINGS) return;
     warnings.add(
       `${file.name}:${tree.line}: ${quoted(tree.text)} holds U+FFFD in place of a letter; save the file as UTF-8`,
     );

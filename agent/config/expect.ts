@@ -1,4 +1,4 @@
-import { converted, count, type Form, listOf, optional, record, withSchema } from "./form.ts";
+import { converted, count, listOf, optional, record, type Schema, withSchema } from "./schema.ts";
 import { mistake, type Placed, placedAt } from "./value.ts";
 import { LABELS, NAME, orItsName } from "./words.ts";
 
@@ -10,13 +10,13 @@ export interface Expectation {
   readonly nodes: ReadonlyMap<string, string>;
 }
 
-export const MOST_EXPECTATIONS = 1000;
-const MOST_EXPECTED = 10_000;
-const LONGEST_NAME = 63 - ".missing".length;
+export const MAX_EXPECTATIONS = 1000;
+const MAX_EXPECTED = 10_000;
+const MAX_NAME = 63 - ".missing".length;
 
-const SHORT_NAME = converted(withSchema(NAME, { maxLength: LONGEST_NAME }), (name, value) => {
-  if (name.length <= LONGEST_NAME) return name;
-  throw mistake(value, `the label NAME.missing has room for a name of ${LONGEST_NAME} characters; shorten the name`);
+const SHORT_NAME = converted(withSchema(NAME, { maxLength: MAX_NAME }), (name, value) => {
+  if (name.length <= MAX_NAME) return name;
+  throw mistake(value, `the label NAME.missing has room for a name of ${MAX_NAME} characters; shorten the name`);
 });
 
 const EXPECTATION = converted(
@@ -25,7 +25,7 @@ const EXPECTATION = converted(
       "a name, or a map with a name",
       {
         name: SHORT_NAME,
-        atLeast: optional(count(MOST_EXPECTED), "How many each of those Nodes should have."),
+        atLeast: optional(count(MAX_EXPECTED), "How many each of those Nodes should have."),
         nodes: optional(LABELS, "Only on the Nodes that have all these labels."),
       },
       { name: "an expectation needs a name" },
@@ -35,4 +35,4 @@ const EXPECTATION = converted(
   ({ name, atLeast = 1, nodes = new Map() }, value) => placedAt<Expectation>({ name, atLeast, nodes }, value),
 );
 
-export const EXPECTATIONS: Form<Placed<Expectation>[]> = listOf(EXPECTATION, { most: MOST_EXPECTATIONS });
+export const EXPECTATIONS: Schema<Placed<Expectation>[]> = listOf(EXPECTATION, { most: MAX_EXPECTATIONS });

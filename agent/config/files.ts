@@ -4,7 +4,7 @@ import { decodeText } from "../text/decode.ts";
 import { codeOf, messageOf, UsageError } from "../text/errors.ts";
 import type { TextFile } from "../text/yaml-tree.ts";
 
-const MOST_BYTES = 1024 * 1024;
+const MAX_BYTES = 1024 * 1024;
 const CHUNK_BYTES = 16 * 1024;
 
 /** Reads in chunks, since a pipe has no size to check first. */
@@ -14,7 +14,7 @@ export function readTextFile(name: string, flag: string): TextFile {
   attempt(name, flag, () => {
     const fd = openSync(name, "r");
     try {
-      while (total <= MOST_BYTES) {
+      while (total <= MAX_BYTES) {
         const chunk = Buffer.allocUnsafe(CHUNK_BYTES);
         const bytes = readSync(fd, chunk);
         if (bytes === 0) break;
@@ -25,7 +25,7 @@ export function readTextFile(name: string, flag: string): TextFile {
       closeSync(fd);
     }
   });
-  if (total > MOST_BYTES) throw new UsageError(`${name}: larger than the limit of 1 MiB`);
+  if (total > MAX_BYTES) throw new UsageError(`${name}: larger than the limit of 1 MiB`);
   return { name, text: decodeText(Buffer.concat(chunks)) };
 }
 

@@ -5,7 +5,7 @@ import {
   ANY_SCALAR,
   converted,
   either,
-  type Form,
+  type JsonSchema,
   listOf,
   mapOf,
   record,
@@ -14,7 +14,7 @@ import {
   withSchema,
   word,
   wordsOf,
-} from "./form.ts";
+} from "./schema.ts";
 import {
   commaItems,
   type Fields,
@@ -27,7 +27,7 @@ import {
 } from "./value.ts";
 import { CLASS_DIGITS } from "./words.ts";
 
-const LONGEST_GLOB = 256;
+const MAX_GLOB = 256;
 const SOME = { notEmpty: true };
 const EXPECTED = "fields to match, such as {usb: 10c4:ea60}";
 
@@ -46,14 +46,14 @@ const USB_CLASS = converted(
     [...USB_CLASS_NAMES].find(([, name]) => name === text.toLowerCase())?.[0] ?? CLASS_DIGITS.read(value),
 );
 
-const GLOB: Form<Glob> = {
+const GLOB: Schema<Glob> = {
   read: (value) =>
-    parsed(value, `text of up to ${LONGEST_GLOB} characters, with * and ? as wildcards`, (text) =>
-      text !== "" && [...text].length <= LONGEST_GLOB ? text : undefined,
+    parsed(value, `text of up to ${MAX_GLOB} characters, with * and ? as wildcards`, (text) =>
+      text !== "" && [...text].length <= MAX_GLOB ? text : undefined,
     ),
   schema: {
     type: ANY_SCALAR,
-    maxLength: LONGEST_GLOB,
+    maxLength: MAX_GLOB,
     pattern: "[^\\s\u00a0]",
     not: { type: "string", pattern: IN_CURLY_QUOTES.source },
   },
@@ -66,8 +66,8 @@ const FILE = word(
   `${FILE_NAME}(?:/${FILE_NAME})*`,
 );
 
-const referTo = (name: string): Schema => ({ $ref: `#/definitions/${name}` });
-const shared = <Result>(name: string, { read }: Form<Result>): Form<Result> => ({ read, schema: referTo(name) });
+const referTo = (name: string): JsonSchema => ({ $ref: `#/definitions/${name}` });
+const shared = <Result>(name: string, { read }: Schema<Result>): Schema<Result> => ({ read, schema: referTo(name) });
 
 const ID_LIST = withSchema(wordsOf(ID, SOME), {
   description: "vendor:product in hex, such as 10c4:ea60. Either half may be *.",
@@ -100,9 +100,9 @@ const BUSES = ["usb", "pci", "subsystem"] as const;
 
 export const MATCH_FIELDS = [...new Set([...BUSES, ...Object.values(FIELDS_OF).flatMap(Object.keys), "not"])];
 
-export const MATCH: Form<Match> = { read: (value) => readMatch(value), schema: referTo("match") };
+export const MATCH: Schema<Match> = { read: (value) => readMatch(value), schema: referTo("match") };
 
-const matchOf = (kind: Kind): Form<Match> => {
+const matchOf = (kind: Kind): Schema<Match> => {
   const sameKind = shared(`${kind}Match`, { read: (value) => readMatch(value, kind), schema: {} });
   const not = withSchema(listOf(kind === "plain" ? MATCH : sameKind, SOME), {
     description: "The device must meet none of these.",
@@ -124,7 +124,7 @@ const HAS_CLASS_NAME = {
 };
 
 /** What the schemas of matches refer to. */
-export const MATCH_DEFINITIONS: Readonly<Record<string, Schema>> = {
+export const MATCH_DEFINITIONS: Readonly<Record<string, JsonSchema>> = {
   match: BUSES.reduceRight(
     (otherwise, bus) => either({ required: [bus] }, referTo(`${bus}Match`), otherwise),
     either(HAS_CLASS_NAME, referTo("usbMatch"), referTo("plainMatch")),

@@ -1,5 +1,16 @@
 import { FILE_KINDS, type FileKind } from "../devices/file-kinds.ts";
-import { choice, converted, count, type Form, listOf, optional, record, withSchema, word, wordsOf } from "./form.ts";
+import {
+  choice,
+  converted,
+  count,
+  listOf,
+  optional,
+  record,
+  type Schema,
+  withSchema,
+  word,
+  wordsOf,
+} from "./schema.ts";
 import { messageAt, mistake, type Placed, placedAt, unexpected } from "./value.ts";
 import { NAME, orItsName } from "./words.ts";
 
@@ -14,8 +25,8 @@ export interface Offer {
   readonly files?: readonly FileKind[];
 }
 
-export const MOST_SHARES = 100;
-export const MOST_OFFERS = 100;
+export const MAX_SHARES = 100;
+export const MAX_OFFERS = 100;
 
 /** The name as the first part of a DeviceClass's name. No two offers share one. */
 export function dnsLabelOf(name: string): string {
@@ -43,7 +54,7 @@ const OFFER = converted(
       "a name, or a map with a name",
       {
         name: NAME,
-        shares: optional(count(MOST_SHARES), "How many may hold each device at once."),
+        shares: optional(count(MAX_SHARES), "How many may hold each device at once."),
         path: optional(PATH, "A further path in the container."),
         files: optional(wordsOf(choice(FILE_KINDS), { notEmpty: true }), "Only these kinds of file."),
       },
@@ -53,7 +64,7 @@ const OFFER = converted(
   (offer, value) => placedAt<Offer>({ ...offer, shares: offer.shares ?? 1 }, value),
 );
 
-export const OFFERS: Form<Placed<Offer>[]> = converted(listOf(OFFER, { most: MOST_OFFERS }), (offers) => {
+export const OFFERS: Schema<Placed<Offer>[]> = converted(listOf(OFFER, { most: MAX_OFFERS }), (offers) => {
   for (const offer of offers) {
     const first = offers.find(({ item }) => dnsLabelOf(item.name) === dnsLabelOf(offer.item.name)) ?? offer;
     if (first === offer) continue;

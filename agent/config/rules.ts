@@ -1,10 +1,10 @@
 import type { Match, Rule } from "../rules/rule.ts";
-import { BOOLEAN, converted, type Form, listOf, optional, record, withSchema } from "./form.ts";
 import { MATCH } from "./match.ts";
+import { BOOLEAN, converted, listOf, optional, record, type Schema, withSchema } from "./schema.ts";
 import { mistake, type Placed, placedAt } from "./value.ts";
 import { LABELS, NAME } from "./words.ts";
 
-export const MOST_RULES = 1000;
+export const MAX_RULES = 1000;
 
 const RULE = converted(
   record(
@@ -22,7 +22,7 @@ const RULE = converted(
   (rule, value) => placedAt<Rule>({ ...rule, labels: rule.labels ?? new Map(), origin: value.origin }, value),
 );
 
-export const RULES: Form<Placed<Rule>[]> = converted(listOf(RULE, { most: MOST_RULES }), (rules) => {
+export const RULES: Schema<Placed<Rule>[]> = converted(listOf(RULE, { most: MAX_RULES }), (rules) => {
   const origins = new Map<string, string>();
   for (const rule of rules) {
     const { name } = rule.item;
@@ -33,4 +33,4 @@ export const RULES: Form<Placed<Rule>[]> = converted(listOf(RULE, { most: MOST_R
   return rules;
 });
 
-export const EXCLUDE: Form<Match[]> = listOf(MATCH, { most: MOST_RULES });
+export const EXCLUDE: Schema<Match[]> = listOf(MATCH, { most: MAX_RULES });

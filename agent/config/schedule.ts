@@ -1,4 +1,4 @@
-import type { Form } from "./form.ts";
+import type { Schema } from "./schema.ts";
 import { text, unexpected, type Value } from "./value.ts";
 
 const EXPECTED = 'a cron expression such as "*/5 * * * * *"';
@@ -18,7 +18,7 @@ const MONTH = field(`[1-9]|1[0-2]${NAMED}`);
 const WEEKDAY = field(`[0-7]${NAMED}`, `|\\?|(?:[0-7]${NAMED})(?:[Ll]|#[1-5])`);
 
 /** The schema knows each field's range. Only `checkSchedule` knows the names, and that February has no 30th. */
-export const SCHEDULE: Form<string> = {
+export const SCHEDULE: Schema<string> = {
   read: (value) => text(value, EXPECTED),
   schema: {
     type: "string",

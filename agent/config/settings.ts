@@ -1,20 +1,20 @@
 import { ANNOTATION_MODES } from "../inventory/annotation.ts";
 import { FORMAT_NAMES } from "../labels/formats.ts";
 import { DNS_NAME } from "../labels/syntax.ts";
+import { checkSchedule, SCHEDULE } from "./schedule.ts";
 import {
   anyText,
   BOOLEAN,
   choice,
   converted,
-  type Form,
+  type JsonSchema,
   patternOf,
   type ResultOf,
   type Schema,
   withSchema,
   word,
   wordsOf,
-} from "./form.ts";
-import { checkSchedule, SCHEDULE } from "./schedule.ts";
+} from "./schema.ts";
 import { parsed, truth, type Value } from "./value.ts";
 import { CLASS_DIGITS } from "./words.ts";
 
@@ -25,7 +25,7 @@ export interface ListenAddress {
 
 /** A flag, an HWLABEL_* variable, a field of the config file and a value of the chart all come from one of these. */
 export interface Setting {
-  readonly form: Form<unknown>;
+  readonly form: Schema<unknown>;
   /** As `--help` shows it after the flag. A switch has none. */
   readonly argument?: string;
   readonly help: string;
@@ -38,7 +38,7 @@ export interface Setting {
   /** What the form leaves unchecked because it is slow. The fallback is spared it. */
   readonly check?: (value: Value) => Promise<void>;
   /** The schema of the chart's value where it is not the form's; false where the pod fixes the setting. */
-  readonly inChart?: Schema | false;
+  readonly inChart?: JsonSchema | false;
 }
 
 const PATH = anyText("a path");
@@ -71,7 +71,7 @@ const DURATION = converted(
 export const duration = DURATION.read;
 
 const HOST_AND_PORT = /^(?:\[([0-9a-fA-F:.]+)\]|([\w.-]*)):(\d{1,5})$/;
-const ADDRESS: Form<ListenAddress> = {
+const ADDRESS: Schema<ListenAddress> = {
   read: (value) =>
     parsed(value, "HOST:PORT such as 127.0.0.1:8080, or :8080", (text) => {
       const found = HOST_AND_PORT.exec(text);
@@ -82,7 +82,7 @@ const ADDRESS: Form<ListenAddress> = {
 };
 
 /** Tools that read YAML 1.1, as Helm does, hand on an unquoted `off` as false. */
-const ANNOTATION_MODE: Form<(typeof ANNOTATION_MODES)[number]> = {
+const ANNOTATION_MODE: Schema<(typeof ANNOTATION_MODES)[number]> = {
   read: (value) => (truth(String(value.content)) === false ? "off" : choice(ANNOTATION_MODES).read(value)),
   schema: { enum: [...ANNOTATION_MODES, false] },
 };

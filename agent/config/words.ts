@@ -2,13 +2,13 @@
 
 import { DNS_NAME, isLabelKey, LABEL_NAME } from "../labels/syntax.ts";
 import { RULE_NAME, RULE_NAME_FORM } from "../rules/rule.ts";
-import { ANY_SCALAR, converted, either, type Form, mapOf, patternOf, SPACE, withSchema, word } from "./form.ts";
+import { ANY_SCALAR, converted, either, mapOf, patternOf, type Schema, SPACE, withSchema, word } from "./schema.ts";
 import { parsed } from "./value.ts";
 
 export const NAME = withSchema(word(RULE_NAME_FORM, patternOf(RULE_NAME)), { type: ANY_SCALAR });
 
 /** A map that has a name, or that name alone. */
-export function orItsName<Result>(map: Form<Result>, name: Form<string> = NAME): Form<Result> {
+export function orItsName<Result>(map: Schema<Result>, name: Schema<string> = NAME): Schema<Result> {
   return {
     read: (value) =>
       map.read(
@@ -27,7 +27,7 @@ export const CLASS_DIGITS = converted(
   (digits) => digits.toLowerCase().replace("0x", ""),
 );
 
-const LABEL_KEY: Form<string> = {
+const LABEL_KEY: Schema<string> = {
   read: (value) => parsed(value, "a label key such as example.com/gpu", (key) => [key].find(isLabelKey)),
   schema: { pattern: `^(?:${patternOf(DNS_NAME)}/)?${patternOf(LABEL_NAME)}$`, not: { pattern: "^[^/]{254}" } },
 };

@@ -29,7 +29,7 @@ export async function runDaemon(parts: DaemonParts): Promise<void> {
   const onCrash = (error: unknown): void => status.log.error({ err: error }, "an output failed");
   const outputs = parts.outputs.map((output) => ({
     output,
-    loop: new Loop(async () => output.flush?.(), onCrash, signal),
+    loop: new Loop(async () => output.reconcile?.(), onCrash, signal),
   }));
 
   const scans = new ScanLoop({
@@ -39,7 +39,7 @@ export async function runDaemon(parts: DaemonParts): Promise<void> {
     onSnapshot: (snapshot, current) =>
       (signal.aborted ? [] : outputs).map(({ output, loop }) => {
         try {
-          output.take(snapshot, current);
+          output.observe(snapshot, current);
         } catch (error) {
           onCrash(error);
         }
@@ -57,7 +57,7 @@ export async function runDaemon(parts: DaemonParts): Promise<void> {
     let openUp = (): void => {};
     const opened = new Promise<void>((resolve) => (openUp = resolve));
     const rescan = (): Promise<void> => opened.then(scans.rescan);
-    for (const { output, loop } of outputs) await output.start?.({ signal, flush: loop.wake, rescan });
+    for (const { output, loop } of outputs) await output.start?.({ signal, requeue: loop.wake, rescan });
     openUp();
 
     // The triggers take a while to load, and the first snapshot need not wait for them.

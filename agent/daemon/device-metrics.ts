@@ -28,7 +28,7 @@ export class DeviceMetrics implements Output {
     for (const bus of ["usb", "pci", "subsystem"]) this.#devices.set({ bus }, 0);
   }
 
-  take(snapshot: Snapshot, config: Config): void {
+  observe(snapshot: Snapshot, config: Config): void {
     if (snapshot.glance) return;
     if (config !== this.#config) this.#follow(config);
     const byBus = { usb: 0, pci: 0, subsystem: 0 };

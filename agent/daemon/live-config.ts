@@ -12,7 +12,7 @@ export class LiveConfig {
     private readonly sources: Sources,
     private readonly status: Status,
   ) {
-    status.say("config-warnings", "warn", current.warnings);
+    status.logOnce("config-warnings", "warn", current.warnings);
   }
 
   /** The files and folders to watch, with those that a broken config names and that may yet appear. */
@@ -35,12 +35,14 @@ export class LiveConfig {
       if (error instanceof ConfigError) this.#pathsOfBroken = error.paths;
       status.configValid = false;
       status.countError("config");
-      status.say("config", "error", [`the config is broken, so the last good one stays in force: ${messageOf(error)}`]);
+      status.logOnce("config", "error", [
+        `the config is broken, so the last good one stays in force: ${messageOf(error)}`,
+      ]);
       return false;
     }
     this.#pathsOfBroken = [];
     status.configValid = true;
-    status.say("config", "error", []);
+    status.logOnce("config", "error", []);
     if (this.current === current) return false;
 
     const { settings, warnings } = this.current;
@@ -49,7 +51,7 @@ export class LiveConfig {
     );
     status.log.level = settings.logLevel;
     status.log.info("reloaded the config");
-    status.say("config-warnings", "warn", [
+    status.logOnce("config-warnings", "warn", [
       ...warnings,
       ...fixed.map((name) => `the new ${name} takes effect at the next start`),
     ]);

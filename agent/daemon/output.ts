@@ -6,12 +6,12 @@ export interface Output {
   /** Runs once, before the first snapshot. If it fails, the daemon does not start. */
   start?(controls: Controls): void | Promise<void>;
   /** Hears every snapshot at once, with the config that named its devices. It must not wait. */
-  take(snapshot: Snapshot, config: Config): void;
+  observe(snapshot: Snapshot, config: Config): void;
   /**
    * Does the slow work for the latest snapshot, and gives the time for another try, if it wants one. It runs after
    * each snapshot, but never twice at once: the snapshots that come meanwhile fold into one more run.
    */
-  flush?(): Promise<number | undefined>;
+  reconcile?(): Promise<number | undefined>;
   /** When it needs a new scan even though nothing has happened, as at the end of a grace. */
   readonly rescanAt?: number | undefined;
   /** Runs once when the daemon stops, which waits for it. */
@@ -23,7 +23,7 @@ export interface Controls {
   /** Aborts when the daemon stops. */
   readonly signal: AbortSignal;
   /** Runs this output's `flush` again. */
-  readonly flush: () => void;
+  readonly requeue: () => void;
   /** Resolves once a scan that began after this call has been given to every output. */
   readonly rescan: () => Promise<void>;
 }

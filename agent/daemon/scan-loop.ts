@@ -21,8 +21,8 @@ export interface ScanLoopParts {
 const RESCAN_MS = 5 * 60_000;
 const HEAD_START_MS = 50;
 const FIRST_RETRY_MS = 500;
-const LAST_RETRY_MS = 30_000;
-const MOST_PROBLEMS_SHOWN = 10;
+const MAX_RETRY_MS = 30_000;
+const MAX_PROBLEMS_SHOWN = 10;
 
 /** Turns wakes into snapshots. */
 export class ScanLoop {
@@ -72,15 +72,15 @@ export class ScanLoop {
     for (const resolve of this.#waiting.splice(0, served)) resolve();
 
     const waitMs = snapshot.complete ? RESCAN_MS : this.#retryMs;
-    this.#retryMs = snapshot.complete ? FIRST_RETRY_MS : Math.min(2 * waitMs, LAST_RETRY_MS);
+    this.#retryMs = snapshot.complete ? FIRST_RETRY_MS : Math.min(2 * waitMs, MAX_RETRY_MS);
     return Math.min(performance.now() + waitMs, ...wanted);
   }
 
   #report({ devices, excluded, labels, problems, complete, takenAt }: Snapshot): void {
     const { status } = this.parts;
     status.recordScan(complete, (performance.now() - takenAt) / 1000);
-    const shown = problems.slice(0, MOST_PROBLEMS_SHOWN);
-    status.say(
+    const shown = problems.slice(0, MAX_PROBLEMS_SHOWN);
+    status.logOnce(
       "scan",
       "error",
       shown.map((problem) => `incomplete scan, so no device counts as gone: ${problem}`),

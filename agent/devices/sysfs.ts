@@ -5,7 +5,7 @@ const PAGE = 4096;
 // With these flags and a positioned read, a pipe or a terminal in the tree is an error rather than a hang.
 export const OPEN_FLAGS = constants.O_RDONLY | constants.O_NONBLOCK;
 // Node has four I/O threads and cannot cancel a read. Two stay free for name lookups.
-const MOST_STUCK_READS = 2;
+const MAX_STUCK_READS = 2;
 
 export type ReadInThread = (
   fd: number,
@@ -82,7 +82,7 @@ export class Sysfs {
     const relative = `${folder}/${name}`;
     return new Promise((resolve, reject) => {
       const fail = (error: unknown): void => reject(this.#failure(relative, error));
-      if (this.#stuck.has(folder) || this.#stuck.size >= MOST_STUCK_READS) return fail("an earlier read still hangs");
+      if (this.#stuck.has(folder) || this.#stuck.size >= MAX_STUCK_READS) return fail("an earlier read still hangs");
       const fd = this.#attempt(relative, (path) => openSync(path, OPEN_FLAGS));
       if (fd === undefined) return resolve(undefined);
 

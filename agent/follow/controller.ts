@@ -1,18 +1,18 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ApiError } from "../kube/api-error.ts";
-import { backoffMs } from "../kube/backoff.ts";
 import type { ApiClient } from "../kube/client.ts";
-import { type Notice, recordEvent } from "../kube/events.ts";
-import { type Cluster, keyOf } from "../scheduling/cluster.ts";
-import { listOf, namesOf } from "../scheduling/node.ts";
-import type { PodFacts } from "../scheduling/pod-facts.ts";
-import { describeLoss, type Verdict, withSuccessors } from "../scheduling/verdict.ts";
+import { backoffMs } from "../kube/flowcontrol/backoff.ts";
+import { type EventRecord, recordEvent } from "../kube/requests/events.ts";
+import { type Cluster, objectKey } from "../scheduling/cluster/cluster.ts";
+import type { PodFacts } from "../scheduling/cluster/pod-facts.ts";
+import { describeLoss, type EvictionDecision, withReplacements } from "../scheduling/eviction.ts";
+import { describeNodes, namesOf } from "../scheduling/filters/node.ts";
 import type { Log } from "../telemetry/logger.ts";
 import { messageOf } from "../text/errors.ts";
-import { type Case, Cases, NEVER } from "./cases.ts";
+import { ClusterCache } from "./cluster-cache.ts";
 import { confirmMove, evict, mayFollow } from "./evict.ts";
-import { Successors } from "./successors.ts";
-import { ClusterView } from "./view.ts";
+import { Replacements } from "./replacements.ts";
+import { NEVER, type StrandedPod, StrandedPods } from "./stranded-pods.ts";
 
 export interface FollowSettings {
   readonly prefix: string;
@@ -29,14 +29,14 @@ export interface FollowSettings {
 const TICK_MS = 250;
 // A busy cluster changes all the time: resting this many times as long as a judgement took bounds the CPU it gets.
 const REST_FACTOR = 4;
-const LONGEST_REST_MS = 10_000;
+const MAX_REST_MS = 10_000;
 const SUCCESSOR_CHECK_MS = 10_000;
 
 /** Evicts, one at a time, the pods whose device has moved to another node, and tells those that must stay. */
 export class FollowController {
-  readonly #view: ClusterView;
-  readonly #cases: Cases;
-  readonly #successors = new Successors();
+  readonly #view: ClusterCache;
+  readonly #cases: StrandedPods;
+  readonly #replacements = new Replacements();
   #watching = false;
   #summary = "";
   #nextReviewAt = 0;
@@ -47,8 +47,8 @@ export class FollowController {
     private readonly settings: FollowSettings,
     private readonly log: Log,
   ) {
-    this.#view = new ClusterView(client, settings.prefix, log);
-    this.#cases = new Cases(settings.delayMs);
+    this.#view = new ClusterCache(client, settings.prefix, log);
+    this.#cases = new StrandedPods(settings.delayMs);
   }
 
   async run(stop: AbortSignal): Promise<void> {
@@ -71,7 +71,7 @@ export class FollowController {
     }
     const overdueMs = performance.now() - this.#nextReviewAt;
     const isStale = this.#view.changed || !this.#cases.complete;
-    if (isStale ? overdueMs >= 0 : this.#successors.waiting && overdueMs >= SUCCESSOR_CHECK_MS)
+    if (isStale ? overdueMs >= 0 : this.#replacements.waiting && overdueMs >= SUCCESSOR_CHECK_MS)
       await this.#review(stop);
 
     const now = performance.now();
@@ -90,7 +90,7 @@ export class FollowController {
 
   #snapshot(): Cluster {
     const cluster = this.#view.snapshot();
-    return withSuccessors(cluster, this.#successors.update(cluster, performance.now()));
+    return withReplacements(cluster, this.#replacements.update(cluster, performance.now()));
   }
 
   async #review(stop: AbortSignal): Promise<void> {
@@ -103,7 +103,7 @@ export class FollowController {
       (pod) => mayFollow(pod) && pod.namespace === (namespace ?? pod.namespace),
     );
     const closed = await this.#cases.review(cluster, pods, stop);
-    if (dryRun) for (const uid of closed) this.#successors.forget(uid);
+    if (dryRun) for (const uid of closed) this.#replacements.forget(uid);
     this.#nextReviewAt = restedAt(began);
 
     const { counts, complete } = this.#cases;
@@ -112,64 +112,65 @@ export class FollowController {
     this.log.info(counts, "judged the pods");
   }
 
-  async #move(moving: Case, stop: AbortSignal): Promise<void> {
+  async #move(moving: StrandedPod, stop: AbortSignal): Promise<void> {
     const { pod, target = "" } = moving;
     const { dryRun } = this.settings;
     const cluster = this.#snapshot();
-    let verdict: Verdict | undefined;
+    let verdict: EvictionDecision | undefined;
     try {
       if (this.#view.ready) verdict = await confirmMove(this.client, cluster, pod, target, { dryRun, signal: stop });
     } catch (error) {
-      if (!stop.aborted) this.log.warn({ pod: keyOf(pod), error: messageOf(error) }, "cannot check the move");
+      if (!stop.aborted) this.log.warn({ pod: objectKey(pod), error: messageOf(error) }, "cannot check the move");
     }
     if (!verdict) return postpone(moving);
 
-    const why = `${describeLoss(pod, verdict.loss)}, and the pod fits ${listOf(verdict.targets)}`;
+    const why = `${describeLoss(pod, verdict.loss)}, and the pod fits ${describeNodes(verdict.targets)}`;
     // No scheduler will choose in a dry run, so the pod is taken to go to one node.
-    this.#successors.forget(pod.uid);
-    this.#successors.expect(cluster, pod, dryRun ? [target] : namesOf(verdict.targets));
+    this.#replacements.forget(pod.uid);
+    this.#replacements.expect(cluster, pod, dryRun ? [target] : namesOf(verdict.targets));
     this.#view.changed = true;
     if (!dryRun) return this.#evict(moving, why, stop);
     moving.dueAt = NEVER;
-    this.log.info({ pod: keyOf(pod), why }, "would evict the pod");
+    this.log.info({ pod: objectKey(pod), why }, "would evict the pod");
   }
 
-  async #evict(moving: Case, why: string, stop: AbortSignal): Promise<void> {
+  async #evict(moving: StrandedPod, why: string, stop: AbortSignal): Promise<void> {
     const { pod } = moving;
     try {
       await evict(this.client, pod, stop);
     } catch (error) {
       postpone(moving, error);
       if (error instanceof ApiError && error.status <= 500) {
-        this.#successors.forget(pod.uid);
+        this.#replacements.forget(pod.uid);
         const isGone = error.status === 404 || error.status === 409;
         if (!isGone) await this.#tell(moving, "refused", `Cannot follow its device yet: ${error.detail}`, stop);
         return;
       }
       // With no clear refusal, the eviction may have happened.
       this.#nextEvictionAt = performance.now() + this.settings.intervalMs;
-      this.#successors.doubt(pod.uid, performance.now());
-      if (!stop.aborted) this.log.warn({ pod: keyOf(pod), error: messageOf(error) }, "cannot evict the pod yet");
+      this.#replacements.doubt(pod.uid, performance.now());
+      if (!stop.aborted) this.log.warn({ pod: objectKey(pod), error: messageOf(error) }, "cannot evict the pod yet");
       return;
     }
     moving.dueAt = NEVER;
     this.#nextEvictionAt = performance.now() + this.settings.intervalMs;
     await this.#record(pod, { type: "Normal", reason: "FollowingDevice", message: `Evicted: ${why}` }, stop);
-    this.log.info({ pod: keyOf(pod), why }, "evicted the pod");
+    this.log.info({ pod: objectKey(pod), why }, "evicted the pod");
   }
 
   /** Says once for each cause why a pod stays. False if that must be tried again. */
-  async #tell(staying: Case, cause: string, message: string, stop: AbortSignal): Promise<boolean> {
+  async #tell(staying: StrandedPod, cause: string, message: string, stop: AbortSignal): Promise<boolean> {
     if (staying.told.includes(cause)) return true;
-    const notice: Notice = { type: "Warning", reason: "FollowBlocked", message, key: cause };
+    const notice: EventRecord = { type: "Warning", reason: "FollowBlocked", message, key: cause };
     const isRecorded = this.settings.dryRun || (await this.#record(staying.pod, notice, stop));
-    if (isRecorded || staying.failures === 0) this.log.warn({ pod: keyOf(staying.pod), why: message }, "the pod stays");
+    if (isRecorded || staying.failures === 0)
+      this.log.warn({ pod: objectKey(staying.pod), why: message }, "the pod stays");
     if (isRecorded) staying.told = [...staying.told, cause];
     return isRecorded;
   }
 
   /** False if another try may work. */
-  async #record({ namespace, name, uid }: PodFacts, notice: Notice, stop: AbortSignal): Promise<boolean> {
+  async #record({ namespace, name, uid }: PodFacts, notice: EventRecord, stop: AbortSignal): Promise<boolean> {
     const client: Pick<ApiClient, "request"> = {
       request: (method, path, details) => this.client.request(method, path, { ...details, signal: stop }),
     };
@@ -178,7 +179,7 @@ export class FollowController {
       return true;
     } catch (error) {
       if (!stop.aborted)
-        this.log.warn({ pod: keyOf({ namespace, name }), error: messageOf(error) }, "cannot record the Event");
+        this.log.warn({ pod: objectKey({ namespace, name }), error: messageOf(error) }, "cannot record the Event");
       return error instanceof ApiError && error.status === 403;
     }
   }
@@ -186,9 +187,9 @@ export class FollowController {
 
 function restedAt(began: number): number {
   const now = performance.now();
-  return now + Math.min(LONGEST_REST_MS, REST_FACTOR * (now - began));
+  return now + Math.min(MAX_REST_MS, REST_FACTOR * (now - began));
 }
 
-function postpone(each: Case, error?: unknown): void {
+function postpone(each: StrandedPod, error?: unknown): void {
   each.dueAt = performance.now() + backoffMs(++each.failures, error, { firstMs: 2000, ceilingMs: 60_000 });
 }

@@ -1,10 +1,10 @@
 import type { ApiClient } from "../kube/client.ts";
-import type { Node, Pod } from "../kube/objects.ts";
-import { type Cluster, keyOf, SOURCES } from "../scheduling/cluster.ts";
-import { factsOf } from "../scheduling/node-facts.ts";
-import { isFinished } from "../scheduling/pod.ts";
-import { type PodFacts, podFactsOf } from "../scheduling/pod-facts.ts";
-import { couldOvertake, judge, type Verdict } from "../scheduling/verdict.ts";
+import type { Node, Pod } from "../kube/types/core.ts";
+import { type Cluster, objectKey, SOURCES } from "../scheduling/cluster/cluster.ts";
+import { factsOf } from "../scheduling/cluster/node-facts.ts";
+import { isFinished } from "../scheduling/cluster/pod.ts";
+import { type PodFacts, podFactsOf } from "../scheduling/cluster/pod-facts.ts";
+import { couldOvertake, decideEviction, type EvictionDecision } from "../scheduling/eviction.ts";
 
 /** Whether `follow` may act on a pod at all. */
 export function mayFollow({ nodeName, terminating, origin }: PodFacts): boolean {
@@ -22,7 +22,7 @@ export async function confirmMove(
   known: PodFacts,
   target: string,
   { dryRun, signal }: { readonly dryRun?: boolean; readonly signal?: AbortSignal } = {},
-): Promise<Verdict | undefined> {
+): Promise<EvictionDecision | undefined> {
   const [nodes, pods] = [new Map(cluster.nodes), new Map(cluster.pods)];
   for (const name of [target, known.nodeName ?? ""]) {
     const node = await named<Node>(client, SOURCES.nodes.path, name, signal);
@@ -32,9 +32,9 @@ export async function confirmMove(
   const object = await named<Pod>(client, `/api/v1/namespaces/${known.namespace}/pods`, known.name, signal);
   const pod = object && !isFinished(object) ? podFactsOf(object) : undefined;
   if (pod?.uid !== known.uid || !mayFollow(pod)) return undefined;
-  pods.set(keyOf(pod), pod);
+  pods.set(objectKey(pod), pod);
   const fresh = { ...cluster, nodes, pods, expected: cluster.expected?.filter(({ of }) => of.uid !== pod.uid) };
-  const verdict = judge(fresh, pod);
+  const verdict = decideEviction(fresh, pod);
   if (!verdict?.targets.some(({ name }) => name === target)) return undefined;
   return dryRun || !couldOvertake(fresh, pod, verdict) ? verdict : undefined;
 }

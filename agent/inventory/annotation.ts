@@ -1,5 +1,12 @@
 import { printable } from "../text/printable.ts";
-import { canonical, type Entry, fingerprint, keyOf, LISTS, TEXTS } from "./entry.ts";
+import {
+  canonical,
+  ENTRY_LIST_FIELDS,
+  ENTRY_TEXT_FIELDS,
+  entryKey,
+  fingerprint,
+  type InventoryEntry,
+} from "./entry.ts";
 
 export const INVENTORY = "hwlabel/devices";
 
@@ -8,11 +15,11 @@ export type AnnotationMode = (typeof ANNOTATION_MODES)[number];
 
 const VERSION = 1;
 // Keeps a damaged count from exhausting memory when it is unfolded.
-const MOST_DEVICES = 100_000;
+const MAX_DEVICES = 100_000;
 const TIME = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?Z$/;
 
 export interface Group {
-  readonly entry: Entry;
+  readonly entry: InventoryEntry;
   readonly count: number;
 }
 
@@ -26,7 +33,7 @@ export interface Inventory {
 
 /** A device that complete scans missed for a whole grace, and that has not come back to this Node. */
 export interface Departure {
-  readonly entry: Entry;
+  readonly entry: InventoryEntry;
   /** When a scan first missed it, in RFC 3339. */
   readonly leftAt: string;
   /** It left while no agent ran, and so at some time before `leftAt`. */
@@ -41,11 +48,11 @@ export function parseInventory(text: string | undefined): Inventory | "absent" |
     const { version, devices, omitted = 0, departures } = JSON.parse(text);
     if (typeof version === "number" && version > VERSION) return "newer";
     if (version !== VERSION || !isCount(omitted) || !devices.every(isItem)) return "damaged";
-    const groups: Group[] = devices.map((item: Entry & { count?: number }) => ({
+    const groups: Group[] = devices.map((item: InventoryEntry & { count?: number }) => ({
       entry: canonical(item),
       count: item.count ?? 1,
     }));
-    if (groups.reduce((sum, group) => sum + group.count, omitted) > MOST_DEVICES) return "damaged";
+    if (groups.reduce((sum, group) => sum + group.count, omitted) > MAX_DEVICES) return "damaged";
     return { groups, omitted, departures: readDepartures(departures) };
   } catch {
     return "damaged";
@@ -73,16 +80,16 @@ export function itemOf({ entry, count }: Group): object {
 export function sameInventory(a: Inventory, b: Inventory): boolean {
   const meaning = ({ groups }: Inventory): string =>
     groups
-      .map(({ entry, count }) => `${count}${keyOf(entry)}`)
+      .map(({ entry, count }) => `${count}${entryKey(entry)}`)
       .sort()
       .join();
   const history = ({ departures }: Inventory): string =>
-    departures.map(({ entry, leftAt }) => leftAt + keyOf(entry)).join();
+    departures.map(({ entry, leftAt }) => leftAt + entryKey(entry)).join();
   return a.omitted === b.omitted && meaning(a) === meaning(b) && history(a) === history(b);
 }
 
-export function unfold({ groups }: Pick<Inventory, "groups">): Entry[] {
-  return groups.flatMap(({ entry, count }) => Array<Entry>(count).fill(entry));
+export function unfold({ groups }: Pick<Inventory, "groups">): InventoryEntry[] {
+  return groups.flatMap(({ entry, count }) => Array<InventoryEntry>(count).fill(entry));
 }
 
 /** A damaged departure is passed over, as it says nothing of the devices that are there. */
@@ -102,8 +109,8 @@ function isItem(item: Record<string, unknown>): boolean {
   return (
     isText(item.bus) &&
     isCount(item.count ?? 1) &&
-    TEXTS.every((field) => isText(item[field] ?? "")) &&
-    LISTS.map((field) => item[field] ?? []).every((list) => Array.isArray(list) && list.every(isText))
+    ENTRY_TEXT_FIELDS.every((field) => isText(item[field] ?? "")) &&
+    ENTRY_LIST_FIELDS.map((field) => item[field] ?? []).every((list) => Array.isArray(list) && list.every(isText))
   );
 }
 

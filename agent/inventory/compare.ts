@@ -1,25 +1,28 @@
-import { type Entry, keyOf, saysNoMoreThan, withoutPlace } from "./entry.ts";
+import { entryKey, type InventoryEntry, saysNoMoreThan, withoutPlace } from "./entry.ts";
 import { groupBy } from "./fold.ts";
 
 /** A device that is missing, or says less of itself than it did, as one does while the kernel tears it down. */
 export interface Faded {
-  readonly before: Entry;
-  readonly now?: Entry;
+  readonly before: InventoryEntry;
+  readonly now?: InventoryEntry;
 }
 
 export interface Comparison {
   /** Devices that were there before, as they are now. */
-  readonly stayed: readonly Entry[];
-  readonly arrived: readonly Entry[];
+  readonly stayed: readonly InventoryEntry[];
+  readonly arrived: readonly InventoryEntry[];
   readonly faded: readonly Faded[];
 }
 
 /** Works out which device is which between two lists. A device that moved to another port has stayed. */
-export function compareEntries(before: readonly Entry[], now: readonly Entry[]): Comparison {
-  const stayed: Entry[] = [];
+export function compareEntries(before: readonly InventoryEntry[], now: readonly InventoryEntry[]): Comparison {
+  const stayed: InventoryEntry[] = [];
   const faded: Faded[] = [];
   let [unclaimed, arrived] = [before, now];
-  const pairUp = (key: (entry: Entry) => string, fits = (_old: Entry, _entry: Entry): boolean => true): void => {
+  const pairUp = (
+    key: (entry: InventoryEntry) => string,
+    fits = (_old: InventoryEntry, _entry: InventoryEntry): boolean => true,
+  ): void => {
     if (unclaimed.length === 0 || arrived.length === 0) return;
     const candidates = groupBy(unclaimed, key);
     arrived = arrived.filter((entry) => {
@@ -33,14 +36,14 @@ export function compareEntries(before: readonly Entry[], now: readonly Entry[]):
     });
     unclaimed = [...candidates.values()].flat();
   };
-  const model = (entry: Entry): string => `${entry.bus} ${entry.vendorId} ${entry.productId}`;
-  pairUp(keyOf);
+  const model = (entry: InventoryEntry): string => `${entry.bus} ${entry.vendorId} ${entry.productId}`;
+  pairUp(entryKey);
   pairUp(
     (entry) => `${model(entry)} ${entry.port}`,
     (old, entry) => saysNoMoreThan(old, entry) || saysNoMoreThan(entry, old),
   );
   pairUp(
-    (entry) => (entry.port ? keyOf(withoutPlace(entry)) : keyOf(entry)),
+    (entry) => (entry.port ? entryKey(withoutPlace(entry)) : entryKey(entry)),
     (old) => !old.port,
   );
   pairUp((entry) =>

@@ -1,9 +1,9 @@
 import { compareText } from "../text/order.ts";
 import { printable } from "../text/printable.ts";
 import { type Departure, departureItem } from "./annotation.ts";
-import type { Entry } from "./entry.ts";
+import type { InventoryEntry } from "./entry.ts";
 
-const MOST_BYTES = 4 * 1024;
+const MAX_BYTES = 4 * 1024;
 
 /** One departure for each device and port, the latest, and only as many as fit: those of named devices go last. */
 export function keepDepartures(departures: readonly Departure[]): Departure[] {
@@ -14,7 +14,7 @@ export function keepDepartures(departures: readonly Departure[]): Departure[] {
   for (const departure of newestFirst)
     if (!latest.has(seatOf(departure.entry))) latest.set(seatOf(departure.entry), departure);
 
-  let room = MOST_BYTES;
+  let room = MAX_BYTES;
   const byWorth = [...latest.values()].sort((a, b) => Number(!a.entry.names) - Number(!b.entry.names));
   const kept = new Set(
     byWorth.filter((departure) => {
@@ -29,8 +29,8 @@ export function keepDepartures(departures: readonly Departure[]): Departure[] {
 /** Drops the departures of devices that are back: on their port, or newly on another. A twin that never left is not. */
 export function withoutReturned(
   departures: readonly Departure[],
-  present: readonly Entry[],
-  arrived: readonly Entry[],
+  present: readonly InventoryEntry[],
+  arrived: readonly InventoryEntry[],
 ): Departure[] {
   if (departures.length === 0) return [];
   const [taken, left] = [new Set(present.map(seatOf)), new Set(departures.map(({ entry }) => seatOf(entry)))];
@@ -44,13 +44,13 @@ export function withoutReturned(
 }
 
 /** Which device, on which port. */
-export function seatOf({ bus, vendorId, productId, product, serial, port }: Entry): string {
+export function seatOf({ bus, vendorId, productId, product, serial, port }: InventoryEntry): string {
   return JSON.stringify([bus, vendorId, productId, product, serial, port]);
 }
 
 /** A folded entry has no serial to tell by, and a device with no IDs is known only by its name. */
-function isSameDevice(gone: Entry, other: Entry): boolean {
-  const apartFromPort = (entry: Entry): string =>
+function isSameDevice(gone: InventoryEntry, other: InventoryEntry): boolean {
+  const apartFromPort = (entry: InventoryEntry): string =>
     seatOf({ ...entry, port: undefined, serial: gone.port ? entry.serial : undefined });
   return (gone.vendorId !== undefined || !gone.port) && apartFromPort(gone) === apartFromPort(other);
 }

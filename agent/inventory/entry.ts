@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { type Device, hasIds, isHub } from "../devices/device.ts";
 
 /** A device as the cluster sees it: only fields that survive a replug. */
-export interface Entry {
+export interface InventoryEntry {
   /** `usb`, `pci`, or the subsystem of a device that a rule names. */
   readonly bus: string;
   readonly vendorId?: string;
@@ -18,12 +18,23 @@ export interface Entry {
   readonly serialPaths?: readonly string[];
 }
 
-export const TEXTS = ["bus", "vendorId", "productId", "class", "manufacturer", "product", "serial", "port"] as const;
-export const LISTS = ["drivers", "names", "serialPaths"] as const;
+export const ENTRY_TEXT_FIELDS = [
+  "bus",
+  "vendorId",
+  "productId",
+  "class",
+  "manufacturer",
+  "product",
+  "serial",
+  "port",
+] as const;
+export const ENTRY_LIST_FIELDS = ["drivers", "names", "serialPaths"] as const;
 
 /** Hubs, bridges and subsystem devices are plumbing, and are listed only when a rule names them. */
-export function entriesOf(devices: Iterable<{ readonly device: Device; readonly names: readonly string[] }>): Entry[] {
-  const entries: Entry[] = [];
+export function entriesOf(
+  devices: Iterable<{ readonly device: Device; readonly names: readonly string[] }>,
+): InventoryEntry[] {
+  const entries: InventoryEntry[] = [];
   for (const { device, names } of devices) {
     const plumbing = !hasIds(device) || isHub(device) || (device.bus === "pci" && device.class.startsWith("06"));
     if (!plumbing || names.length > 0) entries.push(entryOf(device, names));
@@ -31,39 +42,39 @@ export function entriesOf(devices: Iterable<{ readonly device: Device; readonly 
   return entries;
 }
 
-export function entryOf(device: Device, names: readonly string[] = []): Entry {
+export function entryOf(device: Device, names: readonly string[] = []): InventoryEntry {
   const fields = hasIds(device) ? device : { bus: device.subsystem, port: device.name, drivers: device.drivers };
   return canonical({ ...fields, names });
 }
 
 /** Known fields only, in one order, so that equal meaning gives equal JSON. */
-export function canonical(fields: Entry): Entry {
-  const entry: { -readonly [Field in keyof Entry]: Entry[Field] } = { bus: fields.bus };
-  for (const field of TEXTS) if (fields[field]) entry[field] = fields[field];
-  for (const field of LISTS) if (fields[field]?.length) entry[field] = fields[field].toSorted();
+export function canonical(fields: InventoryEntry): InventoryEntry {
+  const entry: { -readonly [Field in keyof InventoryEntry]: InventoryEntry[Field] } = { bus: fields.bus };
+  for (const field of ENTRY_TEXT_FIELDS) if (fields[field]) entry[field] = fields[field];
+  for (const field of ENTRY_LIST_FIELDS) if (fields[field]?.length) entry[field] = fields[field].toSorted();
   return entry;
 }
 
-export function keyOf(entry: Entry): string {
+export function entryKey(entry: InventoryEntry): string {
   return JSON.stringify(entry);
 }
 
-export function fingerprint(entry: Entry): string {
-  return createHash("sha256").update(keyOf(entry)).digest("hex").slice(0, 12);
+export function fingerprint(entry: InventoryEntry): string {
+  return createHash("sha256").update(entryKey(entry)).digest("hex").slice(0, 12);
 }
 
 /** The by-id path goes too, since it spells out the serial. */
-export function withoutSerial(entry: Entry): Entry {
+export function withoutSerial(entry: InventoryEntry): InventoryEntry {
   return entry.serial ? canonical({ ...entry, serial: undefined, serialPaths: undefined }) : entry;
 }
 
-export function withoutPlace(entry: Entry): Entry {
+export function withoutPlace(entry: InventoryEntry): InventoryEntry {
   return canonical({ ...entry, serial: undefined, serialPaths: undefined, port: undefined });
 }
 
-export function saysNoMoreThan(entry: Entry, other: Entry): boolean {
+export function saysNoMoreThan(entry: InventoryEntry, other: InventoryEntry): boolean {
   return (
-    TEXTS.every((field) => entry[field] === undefined || entry[field] === other[field]) &&
-    LISTS.every((field) => (entry[field] ?? []).every((item) => other[field]?.includes(item)))
+    ENTRY_TEXT_FIELDS.every((field) => entry[field] === undefined || entry[field] === other[field]) &&
+    ENTRY_LIST_FIELDS.every((field) => (entry[field] ?? []).every((item) => other[field]?.includes(item)))
   );
 }

@@ -1,18 +1,18 @@
 import { compareText } from "../text/order.ts";
 import { printable } from "../text/printable.ts";
 import type { Group, Inventory } from "./annotation.ts";
-import { type Entry, keyOf, withoutPlace } from "./entry.ts";
+import { entryKey, type InventoryEntry, withoutPlace } from "./entry.ts";
 
-const MOST_BYTES = 16 * 1024;
+const MAX_BYTES = 16 * 1024;
 const ENVELOPE_BYTES = 64;
 const FINGERPRINT_BYTES = '"fingerprint":"0123456789ab",,'.length;
 
 /** Fits the entries under the size limit: first by folding the most numerous kinds, then by leaving out the least useful. */
-export function fold(entries: readonly Entry[], alreadyOmitted: number): Omit<Inventory, "departures"> {
-  const kinds = [...groupBy(entries, (entry) => keyOf(withoutPlace(entry)))]
+export function fold(entries: readonly InventoryEntry[], alreadyOmitted: number): Omit<Inventory, "departures"> {
+  const kinds = [...groupBy(entries, (entry) => entryKey(withoutPlace(entry)))]
     .sort(([keyA, a], [keyB, b]) => b.length - a.length || compareText(keyA, keyB))
     .map(([, members]) => members);
-  let excess = kinds.flat().reduce((sum, entry) => sum + bytesOf({ entry, count: 1 }), ENVELOPE_BYTES) - MOST_BYTES;
+  let excess = kinds.flat().reduce((sum, entry) => sum + bytesOf({ entry, count: 1 }), ENVELOPE_BYTES) - MAX_BYTES;
 
   const groups: Group[] = [];
   for (const members of kinds) {
@@ -26,7 +26,7 @@ export function fold(entries: readonly Entry[], alreadyOmitted: number): Omit<In
     } else groups.push(...apart);
   }
 
-  groups.sort((a, b) => usefulness(b.entry) - usefulness(a.entry) || compareText(keyOf(a.entry), keyOf(b.entry)));
+  groups.sort((a, b) => usefulness(b.entry) - usefulness(a.entry) || compareText(entryKey(a.entry), entryKey(b.entry)));
   let omitted = alreadyOmitted;
   while (excess > 0) {
     const dropped = groups.pop();
@@ -48,10 +48,12 @@ export function groupBy<Item>(items: Iterable<Item>, keyOfItem: (item: Item) => 
   return groups;
 }
 
-function usefulness(entry: Entry): number {
+function usefulness(entry: InventoryEntry): number {
   return (entry.names ? 2 : 0) + (entry.bus === "usb" ? 1 : 0);
 }
 
 function bytesOf({ entry, count }: Group): number {
-  return Buffer.byteLength(printable(keyOf(entry))) + FINGERPRINT_BYTES + (count > 1 ? `,"count":${count}`.length : 0);
+  return (
+    Buffer.byteLength(printable(entryKey(entry))) + FINGERPRINT_BYTES + (count > 1 ? `,"count":${count}`.length : 0)
+  );
 }

@@ -1,6 +1,6 @@
 import { sharedIdOwner } from "../rules/catalog.ts";
 import { escapeGlob, matchesGlob } from "../rules/glob.ts";
-import { type Entry, keyOf } from "./entry.ts";
+import { entryKey, type InventoryEntry } from "./entry.ts";
 
 export interface Suggestion {
   /** Fields and values, as a config would have them. */
@@ -16,17 +16,21 @@ type FurtherField = (typeof FURTHER_FIELDS)[number];
  * A match for the devices that a user's word picked, or undefined if they are not of one kind. A serial that was typed
  * stays in it, since a twin may be on a node that was not looked at.
  */
-export function matchFor(picked: readonly Entry[], others: readonly Entry[], word: string): Suggestion | undefined {
+export function matchFor(
+  picked: readonly InventoryEntry[],
+  others: readonly InventoryEntry[],
+  word: string,
+): Suggestion | undefined {
   const [first] = picked;
   if (!first) return undefined;
-  const shares = (field: keyof Entry): boolean => picked.every((entry) => entry[field] === first[field]);
+  const shares = (field: keyof InventoryEntry): boolean => picked.every((entry) => entry[field] === first[field]);
   const typedSerial = first.serial && shares("serial") && [first.serial, ...(first.serialPaths ?? [])].includes(word);
   const required = typedSerial ? (["serial"] as const) : [];
-  if (picked.every((entry) => keyOf(entry) === keyOf(first)))
+  if (picked.every((entry) => entryKey(entry) === entryKey(first)))
     return narrowestMatch(first, [...picked.slice(1), ...others], required);
 
   if (!first.vendorId || !(["bus", "vendorId", "productId"] as const).every(shares)) return undefined;
-  const kind: Entry = {
+  const kind: InventoryEntry = {
     ...first,
     ...Object.fromEntries(FURTHER_FIELDS.filter((field) => !shares(field)).map((field) => [field, undefined])),
   };
@@ -39,14 +43,14 @@ export function matchFor(picked: readonly Entry[], others: readonly Entry[], wor
 
 /** The ID, and only as many further fields as it takes to tell the device from the others, and from strangers with a shared ID. */
 export function narrowestMatch(
-  device: Entry,
-  others: readonly Entry[],
+  device: InventoryEntry,
+  others: readonly InventoryEntry[],
   required: readonly FurtherField[] = [],
 ): Suggestion {
   if (!device.vendorId) return { match: { subsystem: device.bus, name: escapeGlob(device.port ?? "") }, notes: [] };
   const id = `${device.vendorId}:${device.productId}`;
   const twins = others.filter((other) => other.bus === device.bus && `${other.vendorId}:${other.productId}` === id);
-  const tellsApart = (field: FurtherField, twin: Entry): boolean =>
+  const tellsApart = (field: FurtherField, twin: InventoryEntry): boolean =>
     !matchesGlob(escapeGlob(device[field] ?? ""), twin[field] ?? "");
   const available = FURTHER_FIELDS.filter((field) => device[field]);
 
@@ -80,11 +84,11 @@ export function narrowestMatch(
   };
 }
 
-function ownerOf({ bus, vendorId, productId }: Entry): string | undefined {
+function ownerOf({ bus, vendorId, productId }: InventoryEntry): string | undefined {
   return bus === "usb" ? sharedIdOwner(`${vendorId}:${productId}`) : undefined;
 }
 
 /** A bridge chip's own product string is as shared as its ID. */
-function isGeneric({ product }: Entry): boolean {
+function isGeneric({ product }: InventoryEntry): boolean {
   return !product || /\b(uart|serial|bridge|ft\d{3}|cp210)|^usb/i.test(product);
 }

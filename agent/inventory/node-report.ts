@@ -1,4 +1,4 @@
-import type { Metadata, Node } from "../kube/objects.ts";
+import type { Metadata, Node } from "../kube/types/core.ts";
 import { missingName } from "../labels/missing.ts";
 import { OWNED, parseOwned } from "../labels/ownership.ts";
 import { type Departure, type Group, INVENTORY, parseInventory } from "./annotation.ts";

@@ -2,7 +2,7 @@
 // the attributes. Each node has one pool, named after it.
 import { createHash } from "node:crypto";
 
-const LONGEST_ATTRIBUTE = 64;
+const MAX_ATTRIBUTE = 64;
 
 /** Every device has all of these, as a selector that reads a missing attribute fails its whole claim. */
 export const TEXT_ATTRIBUTES = [
@@ -30,8 +30,8 @@ export function withoutShare(name: string): string {
 
 /** Text as an attribute has it. What is too long is cut, and ends in a hash of the whole, so two texts stay two. */
 export function attributeText(text: string): string {
-  if (Buffer.byteLength(text) <= LONGEST_ATTRIBUTE) return text;
+  if (Buffer.byteLength(text) <= MAX_ATTRIBUTE) return text;
   const ending = `~${createHash("sha256").update(text).digest("hex").slice(0, 12)}`;
-  const { read } = new TextEncoder().encodeInto(text, new Uint8Array(LONGEST_ATTRIBUTE - ending.length));
+  const { read } = new TextEncoder().encodeInto(text, new Uint8Array(MAX_ATTRIBUTE - ending.length));
   return text.slice(0, read) + ending;
 }

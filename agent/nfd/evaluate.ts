@@ -2,16 +2,16 @@ import { hasIds, idOf, type Scan } from "../devices/device.ts";
 import { compareText } from "../text/order.ts";
 import { printable, quoted } from "../text/printable.ts";
 import { adviceOnDevices } from "./advice.ts";
+import { EarlierOutputs } from "./earlier-outputs.ts";
 import { instancesOf } from "./instances.ts";
-import { Ledger } from "./ledger.ts";
 import { deviceMatcher } from "./match-devices.ts";
 import { earlierMatcher } from "./match-earlier.ts";
 import { enabledModuleMatcher, loadedModuleMatcher } from "./match-modules.ts";
+import { isUncertain } from "./match-result.ts";
 import { type Features, matchRule, type RuleMatch } from "./match-rule.ts";
 import { fullKey, isDeniedKey, shortKey } from "./namespace.ts";
 import { type NfdRule, type NfdRuleSet, type OutputShape, type Outputs, orElse, ruleWarning, termsOf } from "./rule.ts";
 import { newTemplateBudget, runTemplate, type TemplateBudget } from "./template-run.ts";
-import { isDoubt } from "./verdict.ts";
 
 export interface NfdOutcome {
   readonly rule: string;
@@ -26,9 +26,9 @@ export interface NfdResult {
 }
 
 interface Evaluation {
-  readonly labels: Ledger;
+  readonly labels: EarlierOutputs;
   /** Labels and vars together: what rule.matched holds. */
-  readonly earlier: Ledger;
+  readonly earlier: EarlierOutputs;
   readonly budget: TemplateBudget;
   readonly warn: Warn;
 }
@@ -47,7 +47,7 @@ const OPENINGS = {
 export function evaluateNfdRules(rules: NfdRuleSet, scan: Scan, complete: boolean): NfdResult {
   const warnings = new Set<string>();
   const warn: Warn = (rule, message) => warnings.add(ruleWarning(rule, message));
-  const [labels, earlier] = [new Ledger(), new Ledger()];
+  const [labels, earlier] = [new EarlierOutputs(), new EarlierOutputs()];
   const evaluation = { labels, earlier, budget: newTemplateBudget(), warn };
   // A device known by its IDs alone would pass for one that has no serial.
   const devices = scan.devices.filter(hasIds).filter((device) => !(device.bus === "usb" && device.partial));
@@ -90,7 +90,7 @@ function record(rule: NfdRule, match: RuleMatch, evaluation: Evaluation): void {
   const { labels, earlier } = evaluation;
   const ownLabels = certainOutputs(rule, "labels", match, evaluation);
   const ownVars = certainOutputs(rule, "vars", match, evaluation);
-  const doubt = isDoubt(match.verdict) ? match.verdict : match.partial;
+  const doubt = isUncertain(match.verdict) ? match.verdict : match.partial;
   if (doubt) {
     for (const shape of uncertainOutputs(rule.labels, match)) {
       for (const ledger of [labels, earlier]) ledger.maybeSet({ ...shape, doubt, rule });
@@ -127,7 +127,7 @@ function uncertainOutputs({ fixed, templateShapes }: Outputs, match: RuleMatch):
   return [...templateShapes, ...[...fixed].map(([key, value]) => ({ key, wholeKey: true, value }))];
 }
 
-function finalLabels(labels: Ledger, earlier: Ledger, warn: Warn): Map<string, string> {
+function finalLabels(labels: EarlierOutputs, earlier: EarlierOutputs, warn: Warn): Map<string, string> {
   const final = new Map<string, string>();
   for (const [key, { value, rule }] of [...labels.values].sort(([a], [b]) => compareText(a, b))) {
     const leaveOut = (reason: string): void => warn(rule, `left out the label ${quoted(key)}: ${reason}`);
@@ -143,11 +143,11 @@ function finalLabels(labels: Ledger, earlier: Ledger, warn: Warn): Map<string, s
       leaveOut(`the value ${quoted(value)} is not supported; only ${FROM_EARLIER_RULE}NAME is`);
     } else {
       const name = value.slice(FROM_EARLIER_RULE.length);
-      const [found, rivals] = [earlier.values.get(name), earlier.rivalsOf(name)];
-      const skipped = rivals.find(({ doubt }) => doubt === "unsupported")?.rule;
+      const [found, blockingPods] = [earlier.values.get(name), earlier.rivalsOf(name)];
+      const skipped = blockingPods.find(({ doubt }) => doubt === "unsupported")?.rule;
       if (skipped) leaveOut(`its value may come from rule ${quoted(skipped.name)}, whose result is unknown`);
-      else if (rivals.length === 0 && found) final.set(key, found.value);
-      else if (rivals.length === 0) leaveOut(`no rule set ${quoted(name)}`);
+      else if (blockingPods.length === 0 && found) final.set(key, found.value);
+      else if (blockingPods.length === 0) leaveOut(`no rule set ${quoted(name)}`);
     }
   }
   return final;

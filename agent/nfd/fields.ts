@@ -4,7 +4,7 @@ import type { Tree } from "../text/yaml-tree.ts";
 import { RuleError } from "./rule.ts";
 
 /** A map's fields, which must be among `known` if that is given. */
-export function fieldsOf(tree: Tree | undefined, what: string, known?: readonly string[]): ReadonlyMap<string, Tree> {
+export function treeFields(tree: Tree | undefined, what: string, known?: readonly string[]): ReadonlyMap<string, Tree> {
   if (isEmpty(tree)) return new Map();
   if (tree.kind !== "map") throw unexpected(tree, what, "a map");
   for (const [name, { line }] of tree.fields) {
@@ -16,12 +16,12 @@ export function fieldsOf(tree: Tree | undefined, what: string, known?: readonly 
 }
 
 /** One value stands for a list of one. */
-export function itemsOf(tree: Tree | undefined): readonly Tree[] {
+export function treeItems(tree: Tree | undefined): readonly Tree[] {
   if (isEmpty(tree)) return [];
   return tree.kind === "list" ? tree.items : [tree];
 }
 
-export function textOf(tree: Tree | undefined, what: string): string {
+export function treeText(tree: Tree | undefined, what: string): string {
   if (isEmpty(tree)) return "";
   if (tree.kind !== "text") throw unexpected(tree, what, "a string");
   return tree.text;

@@ -2,14 +2,14 @@ import { distance } from "fastest-levenshtein";
 import { idOf } from "../devices/device.ts";
 import { describeExpression, passes, tryPasses } from "./expression.ts";
 import type { Attributes, Instance } from "./instances.ts";
-import { anyFound, describeFailure, type Match, type Matcher } from "./match.ts";
+import { anyFound, describeFailure, type Matcher, type TermMatch } from "./match.ts";
 import type { Expression } from "./rule.ts";
 
 type Condition = readonly [name: string, expression: Expression];
 
 /** usb.device and pci.device: one instance must meet all expressions. */
 export function deviceMatcher(instances: readonly Instance[], complete: boolean): Matcher {
-  function result(found: readonly Instance[], otherwise: () => string): Match {
+  function result(found: readonly Instance[], otherwise: () => string): TermMatch {
     const names = [...new Set(found.map(describeDevice))].join(", ");
     const detail = instances.length === 0 ? "there is no device on that bus" : names || otherwise();
     const elements = found.map(({ attributes }) => attributes);

@@ -1,14 +1,14 @@
 import { compareText } from "../text/order.ts";
 import { quoted } from "../text/printable.ts";
+import type { EarlierOutputs, Possibility } from "./earlier-outputs.ts";
 import { describeExpression, passes, tryPasses } from "./expression.ts";
 import type { Attributes } from "./instances.ts";
-import type { Ledger, Possibility } from "./ledger.ts";
-import { combine, describeFailure, describeValue, type Match, type Matcher } from "./match.ts";
+import { combine, describeFailure, describeValue, type Matcher, type TermMatch } from "./match.ts";
+import { anyOf, strongest } from "./match-result.ts";
 import type { Expression } from "./rule.ts";
-import { anyOf, strongest } from "./verdict.ts";
 
 /** rule.matched: the labels and vars of earlier rules. It is undecided where one of those rules was. */
-export function earlierMatcher(earlier: Ledger): Matcher {
+export function earlierMatcher(earlier: EarlierOutputs): Matcher {
   return {
     byExpressions: (expressions) =>
       combine([...expressions].map(([name, expression]) => matchValue(earlier, name, expression))),
@@ -16,11 +16,11 @@ export function earlierMatcher(earlier: Ledger): Matcher {
   };
 }
 
-function matchValue(earlier: Ledger, name: string, expression: Expression): Match {
+function matchValue(earlier: EarlierOutputs, name: string, expression: Expression): TermMatch {
   const value = earlier.values.get(name)?.value;
   const holds = passes(expression, value);
-  const rivals = earlier.rivalsOf(name);
-  const contrary = rivals.filter(
+  const blockingPods = earlier.rivalsOf(name);
+  const contrary = blockingPods.filter(
     (rival) => holds !== (rival.value === undefined ? expression.ifPresent : tryPasses(expression, rival.value)),
   );
   if (contrary.length > 0) return undecided(quoted(name), contrary);
@@ -30,11 +30,11 @@ function matchValue(earlier: Ledger, name: string, expression: Expression): Matc
     verdict: "yes",
     detail: describeValue(subject, value),
     elements: [element(name, value ?? "")],
-    partial: strongest(rivals.map((rival) => rival.doubt)),
+    partial: strongest(blockingPods.map((rival) => rival.doubt)),
   };
 }
 
-function matchNames(earlier: Ledger, expression: Expression): Match {
+function matchNames(earlier: EarlierOutputs, expression: Expression): TermMatch {
   const found = [...earlier.values].filter(([key]) => expression.test(key)).sort(([a], [b]) => compareText(a, b));
   const others = earlier.possibilities().filter(({ key, wholeKey }) => !wholeKey || tryPasses(expression, key));
   const wanted = `a name ${describeExpression(expression)}`;
@@ -49,7 +49,7 @@ function matchNames(earlier: Ledger, expression: Expression): Match {
   };
 }
 
-function undecided(what: string, causes: readonly Possibility[]): Match {
+function undecided(what: string, causes: readonly Possibility[]): TermMatch {
   const verdict = anyOf(causes.map((cause) => cause.doubt));
   const rule = causes.find((cause) => cause.doubt === verdict)?.rule;
   return { verdict, detail: `it reads ${what} from rule ${quoted(rule?.name ?? "")}, whose result is unknown` };

@@ -1,13 +1,13 @@
 import type { Scan } from "../devices/device.ts";
 import { quoted } from "../text/printable.ts";
 import { describeExpression } from "./expression.ts";
-import { combine, type Match, type Matcher } from "./match.ts";
+import { combine, type Matcher, type TermMatch } from "./match.ts";
+import type { UncertainResult } from "./match-result.ts";
 import type { Expression } from "./rule.ts";
-import type { Doubt } from "./verdict.ts";
 
 interface Presence {
   /** A doubt, if the module may be there unseen. */
-  readonly present: boolean | Doubt;
+  readonly present: boolean | UncertainResult;
   readonly state: string;
 }
 
@@ -41,12 +41,12 @@ export function enabledModuleMatcher({ modules, builtInModules }: Scan, complete
 /** `doubt` is set if there may be other modules than those `listed`. */
 function moduleMatcher(
   listed: readonly string[],
-  doubt: Doubt | undefined,
+  doubt: UncertainResult | undefined,
   presenceOf: (name: string) => Presence,
 ): Matcher {
   const element = (name: string): Map<string, string> => new Map([["Name", name]]);
 
-  function matchModule(name: string, { ifPresent = false, ifAbsent }: Expression): Match {
+  function matchModule(name: string, { ifPresent = false, ifAbsent }: Expression): TermMatch {
     const { present, state } = presenceOf(name);
     const verdict = (present === true ? ifPresent : ifAbsent) ? "yes" : "no";
     return {
@@ -56,7 +56,7 @@ function moduleMatcher(
     };
   }
 
-  function byName(expression: Expression): Match {
+  function byName(expression: Expression): TermMatch {
     const found = listed.filter(expression.test).sort();
     if (found.length > 0)
       return { verdict: "yes", detail: `modules ${found.join(", ")}`, elements: found.map(element), partial: doubt };

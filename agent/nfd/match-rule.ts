@@ -1,13 +1,13 @@
 import type { Attributes } from "./instances.ts";
-import { combine, type Match, type Matcher } from "./match.ts";
-import type { FeatureTerm, NfdRule, Term } from "./rule.ts";
+import { combine, type Matcher, type TermMatch } from "./match.ts";
+import { anyOf, isUncertain, strongest } from "./match-result.ts";
+import type { FeatureTerm, NfdRule, NfdTerm } from "./rule.ts";
 import type { Matched } from "./template-run.ts";
-import { anyOf, isDoubt, strongest } from "./verdict.ts";
 
 /** As in NFD, rule.matched is missing until one rule has run. */
 export type Features = Partial<Record<FeatureTerm["feature"], Matcher>>;
 
-export interface RuleMatch extends Match {
+export interface RuleMatch extends TermMatch {
   /** What templates run on: each alternative that held, then matchFeatures. */
   readonly groups: readonly Matched[];
 }
@@ -32,12 +32,12 @@ function matchAlternatives(rule: NfdRule, features: Features): RuleMatch {
     verdict,
     detail: [...new Set(deciding.map((match) => match.detail))].join(verdict === "yes" ? "; " : "; or "),
     groups: deciding.flatMap((match) => match.groups),
-    partial: strongest(tried.map((match) => (isDoubt(match.verdict) ? match.verdict : match.partial))),
+    partial: strongest(tried.map((match) => (isUncertain(match.verdict) ? match.verdict : match.partial))),
   };
 }
 
-function matchGroup(terms: readonly Term[], features: Features): RuleMatch {
-  const parts: Match[] = [];
+function matchGroup(terms: readonly NfdTerm[], features: Features): RuleMatch {
+  const parts: TermMatch[] = [];
   const matched = new Map<string, readonly Attributes[]>();
   for (const term of terms) {
     const match = matchTerm(term, features);
@@ -50,7 +50,7 @@ function matchGroup(terms: readonly Term[], features: Features): RuleMatch {
   return { ...combine(parts), groups: [matched] };
 }
 
-function matchTerm(term: Term, features: Features): Match {
+function matchTerm(term: NfdTerm, features: Features): TermMatch {
   if (term.feature === "unsupported") return { verdict: "unsupported", detail: term.reason };
   const matcher = features[term.feature];
   if (!matcher) return { verdict: "no", detail: `${term.feature} does not exist before the first rule has run` };

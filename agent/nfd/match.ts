@@ -1,26 +1,26 @@
 import { quoted } from "../text/printable.ts";
 import { describeExpression } from "./expression.ts";
 import type { Attributes } from "./instances.ts";
+import { allOf, type MatchResult, strongest, type UncertainResult } from "./match-result.ts";
 import type { Expression, FeatureTerm } from "./rule.ts";
-import { allOf, type Doubt, strongest, type Verdict } from "./verdict.ts";
 
-export interface Match {
-  readonly verdict: Verdict;
+export interface TermMatch {
+  readonly verdict: MatchResult;
   /** What matched, or else what failed. */
   readonly detail: string;
   readonly elements?: readonly Attributes[];
   /** Set if there may be more elements, or other values in them. */
-  readonly partial?: Doubt;
+  readonly partial?: UncertainResult;
 }
 
 /** How one feature answers the two parts of a term. Either throws a RuleError where NFD fails the rule. */
 export interface Matcher {
-  readonly byExpressions: (expressions: NonNullable<FeatureTerm["expressions"]>) => Match;
-  readonly byName: (name: Expression) => Match;
+  readonly byExpressions: (expressions: NonNullable<FeatureTerm["expressions"]>) => TermMatch;
+  readonly byName: (name: Expression) => TermMatch;
 }
 
 /** Holds if all hold. Otherwise the detail is that of the part which decided. */
-export function combine(parts: readonly Match[]): Match {
+export function combine(parts: readonly TermMatch[]): TermMatch {
   const verdict = allOf(parts.map((part) => part.verdict));
   const details = parts.filter((part) => part.verdict === verdict).map((part) => part.detail);
   return {
@@ -32,7 +32,7 @@ export function combine(parts: readonly Match[]): Match {
 }
 
 /** A match needs one element. An incomplete scan may have missed it, or others like it. */
-export function anyFound(elements: readonly Attributes[], detail: string, complete: boolean): Match {
+export function anyFound(elements: readonly Attributes[], detail: string, complete: boolean): TermMatch {
   const partial = complete ? undefined : "unseen";
   return elements.length > 0 ? { verdict: "yes", detail, elements, partial } : { verdict: partial ?? "no", detail };
 }

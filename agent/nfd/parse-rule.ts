@@ -1,10 +1,10 @@
 import { nearest } from "../text/nearest.ts";
 import { quoted } from "../text/printable.ts";
 import type { Tree } from "../text/yaml-tree.ts";
-import { fieldAt, fieldsOf, itemsOf, textAt, textOf } from "./fields.ts";
+import { fieldAt, textAt, treeFields, treeItems, treeText } from "./fields.ts";
 import { type Reading, readTerm } from "./parse-term.ts";
 import type { PatternBudget } from "./pattern.ts";
-import { type NfdRule, type Outputs, orElse, RuleError, ruleWarning, type Term } from "./rule.ts";
+import { type NfdRule, type NfdTerm, type Outputs, orElse, RuleError, ruleWarning } from "./rule.ts";
 import { ANY_OUTPUT, parseTemplate, templateShapes } from "./template-parse.ts";
 
 type OutputField = "labels" | "vars";
@@ -42,12 +42,12 @@ export function readRule(tree: Tree, file: string, budget: PatternBudget): { rul
 }
 
 function readBody(tree: Tree, reading: Reading): Omit<NfdRule, "name" | "place"> {
-  const fields = fieldsOf(tree, "the rule", FIELDS);
+  const fields = treeFields(tree, "the rule", FIELDS);
   const [labels, vars] = [readOutputs(tree, "labels"), readOutputs(tree, "vars")];
   // An unsupported term spoils only its own group: it cannot undo a match by another alternative.
-  const readTerms = (terms: Tree | undefined, effect: string): Term[] =>
-    itemsOf(terms).map((term) =>
-      orElse<Term>(
+  const readTerms = (terms: Tree | undefined, effect: string): NfdTerm[] =>
+    treeItems(terms).map((term) =>
+      orElse<NfdTerm>(
         () => readTerm(term, reading),
         ({ message, line }) => {
           reading.warn(line ?? term.line, `${effect}: ${message}`);
@@ -56,12 +56,12 @@ function readBody(tree: Tree, reading: Reading): Omit<NfdRule, "name" | "place">
       ),
     );
   const matchFeatures = readTerms(fields.get("matchFeatures"), "skipped");
-  const matchAny = itemsOf(fields.get("matchAny")).map((alternative) => {
-    const terms = fieldsOf(alternative, "an alternative of matchAny", ["matchFeatures"]).get("matchFeatures");
+  const matchAny = treeItems(fields.get("matchAny")).map((alternative) => {
+    const terms = treeFields(alternative, "an alternative of matchAny", ["matchFeatures"]).get("matchFeatures");
     return readTerms(terms, "one alternative of matchAny is skipped");
   });
   for (const [field, value] of fields) {
-    if (IGNORED_FIELDS.includes(field) && itemsOf(value).length > 0) {
+    if (IGNORED_FIELDS.includes(field) && treeItems(value).length > 0) {
       reading.warn(value.line, `${field} are not supported; only the rule's labels and vars apply`);
     }
   }
@@ -84,10 +84,10 @@ function readOutputs(rule: Tree, field: OutputField): Outputs {
 }
 
 function declaredOutputs(rule: Tree, field: OutputField): Outputs {
-  const entries = [...fieldsOf(fieldAt(rule, field), field)];
+  const entries = [...treeFields(fieldAt(rule, field), field)];
   return {
-    fixed: new Map(entries.map(([key, value]) => [key, textOf(value, `${field} ${quoted(key)}`)])),
-    templateShapes: templateShapes(textOf(fieldAt(rule, `${field}Template`), `${field}Template`)),
+    fixed: new Map(entries.map(([key, value]) => [key, treeText(value, `${field} ${quoted(key)}`)])),
+    templateShapes: templateShapes(treeText(fieldAt(rule, `${field}Template`), `${field}Template`)),
   };
 }
 

@@ -4,7 +4,7 @@ import { quoted } from "../text/printable.ts";
 import type { Tree } from "../text/yaml-tree.ts";
 import { adviceOn } from "./advice.ts";
 import { compileExpression, tryPasses } from "./expression.ts";
-import { fieldsOf, isEmpty, itemsOf, textOf } from "./fields.ts";
+import { isEmpty, treeFields, treeItems, treeText } from "./fields.ts";
 import { UNREAD_PCI_ATTRIBUTES } from "./instances.ts";
 import type { PatternBudget } from "./pattern.ts";
 import { type Expression, type FeatureTerm, RuleError } from "./rule.ts";
@@ -19,8 +19,8 @@ const FEATURES = ["usb.device", "pci.device", "kernel.loadedmodule", "kernel.ena
 
 /** Throws a RuleError for a term that is wrong or not supported. */
 export function readTerm(tree: Tree, reading: Reading): FeatureTerm {
-  const fields = fieldsOf(tree, "a term of matchFeatures", ["feature", "matchExpressions", "matchName"]);
-  const spelling = textOf(fields.get("feature"), "feature");
+  const fields = treeFields(tree, "a term of matchFeatures", ["feature", "matchExpressions", "matchName"]);
+  const spelling = treeText(fields.get("feature"), "feature");
   const feature = FEATURES.find((known) => known === spelling.toLowerCase());
   if (!feature) throw new RuleError(unsupportedFeature(spelling), fields.get("feature")?.line ?? tree.line);
 
@@ -45,7 +45,7 @@ function unsupportedFeature(spelling: string): string {
 }
 
 function readExpressions(tree: Tree, feature: FeatureTerm["feature"], reading: Reading): Map<string, Expression> {
-  const entries = tree.kind === "list" ? tree.items.map(readListEntry) : fieldsOf(tree, "matchExpressions");
+  const entries = tree.kind === "list" ? tree.items.map(readListEntry) : treeFields(tree, "matchExpressions");
   const expressions = new Map<string, Expression>();
   for (const [name, entry] of entries) {
     if (feature === "pci.device" && UNREAD_PCI_ATTRIBUTES.includes(name)) throw unreadAttribute(name, entry);
@@ -67,11 +67,11 @@ function readListEntry(item: Tree): [string, Tree] {
 
 /** In the short forms, nothing means Exists, and a value or a list means In. */
 function readExpression(tree: Tree, what: string, { budget }: Reading): Expression {
-  const fields = tree.kind === "map" ? fieldsOf(tree, what, ["op", "value", "type"]) : undefined;
-  const op = fields ? textOf(fields.get("op"), "op") : tree.kind === "empty" ? "Exists" : "In";
-  const values = itemsOf(fields ? fields.get("value") : tree).map((item) => textOf(item, "value"));
+  const fields = tree.kind === "map" ? treeFields(tree, what, ["op", "value", "type"]) : undefined;
+  const op = fields ? treeText(fields.get("op"), "op") : tree.kind === "empty" ? "Exists" : "In";
+  const values = treeItems(fields ? fields.get("value") : tree).map((item) => treeText(item, "value"));
   try {
-    return compileExpression(op, values, textOf(fields?.get("type"), "type"), budget);
+    return compileExpression(op, values, treeText(fields?.get("type"), "type"), budget);
   } catch (error) {
     throw error instanceof RuleError ? new RuleError(`${what}: ${error.message}`, tree.line) : error;
   }

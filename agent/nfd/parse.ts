@@ -3,7 +3,7 @@ import { didYouMean } from "../text/nearest.ts";
 import { compareText } from "../text/order.ts";
 import { printable, quoted } from "../text/printable.ts";
 import { readDocuments, type TextFile, type Tree } from "../text/yaml-tree.ts";
-import { fieldAt, fieldsOf, itemsOf, textAt } from "./fields.ts";
+import { fieldAt, textAt, treeFields, treeItems } from "./fields.ts";
 import { readRule } from "./parse-rule.ts";
 import { newPatternBudget } from "./pattern.ts";
 import { type NfdRuleSet, orElse, termsOf } from "./rule.ts";
@@ -45,7 +45,7 @@ function readObjects(tree: Tree, file: string, warn: Warn): RuleObject[] {
   if (tree.kind === "empty") return [];
   const kind = textAt(tree, "kind");
   if (tree.kind === "list" || kind === "List" || kind === `${KIND}List`) {
-    const items = itemsOf(tree.kind === "list" ? tree : fieldAt(tree, "items"));
+    const items = treeItems(tree.kind === "list" ? tree : fieldAt(tree, "items"));
     // The API server leaves the kind off the items of a typed list.
     const isTyped = kind === `${KIND}List`;
     return items.flatMap((item) => (isTyped ? readObject(item, file, warn) : readObjects(item, file, warn)));
@@ -58,11 +58,13 @@ function readObjects(tree: Tree, file: string, warn: Warn): RuleObject[] {
 
 function readObject(tree: Tree, file: string, warn: Warn): RuleObject {
   const name = textAt(tree, "metadata", "name") ?? "";
-  const rules = itemsOf(fieldAt(tree, "spec", "rules"));
+  const rules = treeItems(fieldAt(tree, "spec", "rules"));
   const complain = (line: number, message: string): void => warn(file, line, `${KIND} ${quoted(name)}: ${message}`);
   orElse(
     () => {
-      fieldsOf(fieldsOf(tree, "the object", ["apiVersion", "kind", "metadata", "spec"]).get("spec"), "spec", ["rules"]);
+      treeFields(treeFields(tree, "the object", ["apiVersion", "kind", "metadata", "spec"]).get("spec"), "spec", [
+        "rules",
+      ]);
       const stray = fieldAt(tree, "metadata", "rules") ?? fieldAt(tree, "metadata", "spec");
       if (stray) complain(stray.line, "rules under metadata are ignored; they go under spec, beside metadata");
       else if (!fieldAt(tree, "spec", "rules")) complain(tree.line, "it has no rules; they go under spec.rules");

@@ -13,13 +13,13 @@ export interface NfdRule {
   readonly name: string;
   /** file:line */
   readonly place: string;
-  readonly matchFeatures: readonly Term[];
-  readonly matchAny: readonly (readonly Term[])[];
+  readonly matchFeatures: readonly NfdTerm[];
+  readonly matchAny: readonly (readonly NfdTerm[])[];
   readonly labels: Outputs;
   readonly vars: Outputs;
 }
 
-export type Term = FeatureTerm | UnsupportedTerm;
+export type NfdTerm = FeatureTerm | UnsupportedTerm;
 
 export interface FeatureTerm {
   readonly feature: DeviceFeature | "kernel.loadedmodule" | "kernel.enabledmodule" | "rule.matched";
@@ -94,7 +94,7 @@ export class RuleError extends Error {
   }
 }
 
-export function termsOf(rule: NfdRule): Term[] {
+export function termsOf(rule: NfdRule): NfdTerm[] {
   return [...rule.matchFeatures, ...rule.matchAny.flat()];
 }
 

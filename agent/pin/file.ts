@@ -2,7 +2,7 @@ import { decodeText, encodingOf } from "../text/decode.ts";
 import { Failure, UsageError } from "../text/errors.ts";
 import { MAX_FILE_BYTES } from "./limits.ts";
 import { type PinRequest, pinText } from "./pin.ts";
-import type { Splice } from "./splice.ts";
+import type { Splice } from "./yaml/splice.ts";
 
 /** Pins a file. Every byte outside the edits is copied, so that its mark, its line ends and any Latin-1 stay. */
 export function pinFile(bytes: Buffer, file: string, request: PinRequest): { bytes: Buffer; notes: readonly string[] } {

@@ -1,5 +1,5 @@
-import { countLineBreaks } from "./lines.ts";
-import { tokensOf } from "./tokens.ts";
+import { countLineBreaks } from "./yaml/lines.ts";
+import { tokensOf } from "./yaml/tokens.ts";
 
 export const MAX_FILE_BYTES = 12 * 2 ** 20;
 

@@ -1,23 +1,23 @@
-import type { Metadata } from "../kube/objects.ts";
-import { workloadOf } from "../scheduling/pod.ts";
+import type { Metadata } from "../kube/types/core.ts";
+import { workloadOf } from "../scheduling/cluster/pod.ts";
 import { Failure } from "../text/errors.ts";
-import { type AffinityRequest, addAffinity, listsOf } from "./affinity.ts";
-import { type Edit, valueAt, withEdits } from "./data.ts";
-import { findTargets } from "./find-targets.ts";
-import { isLive, pinOwnerInstead } from "./live.ts";
-import { type Manifest, parseManifests } from "./manifest.ts";
-import { type DeviceRequest, requestDevice } from "./request.ts";
-import { fieldOf } from "./resources.ts";
-import { rewrite } from "./rewrite.ts";
-import { startsNewPodFirst } from "./rollout.ts";
-import { checkShape } from "./shape.ts";
-import { applySplices, type Splice } from "./splice.ts";
-import { type Choice, headingOf, type Target } from "./target.ts";
+import { type AffinityRequest, addAffinity, listsOf } from "./edits/affinity.ts";
+import { type DeviceLimit, requestDevice } from "./edits/request.ts";
+import { startsNewPodFirst } from "./edits/rollout.ts";
+import { findTargets } from "./targets/find-targets.ts";
+import { isLive, pinOwnerInstead } from "./targets/live.ts";
+import { fieldOf } from "./targets/objects.ts";
+import { type Choice, headingOf, type Target } from "./targets/target.ts";
+import { type Edit, valueAt, withEdits } from "./yaml/data.ts";
+import { type Manifest, parseManifests } from "./yaml/manifest.ts";
+import { rewrite } from "./yaml/rewrite.ts";
+import { checkShape } from "./yaml/shape.ts";
+import { applySplices, type Splice } from "./yaml/splice.ts";
 
 export interface PinRequest extends AffinityRequest, Pick<Choice, "path" | "name" | "controller"> {
   /** As the user typed it. */
   readonly label: string;
-  readonly device?: DeviceRequest;
+  readonly device?: DeviceLimit;
   /** The container that gets the device. */
   readonly container?: string;
 }

@@ -1,4 +1,4 @@
-import { type PodSpec, REQUIRED } from "../kube/objects.ts";
+import { type PodSpec, REQUIRED } from "../kube/types/core.ts";
 import {
   isEmptyTerm,
   meets,
@@ -8,7 +8,8 @@ import {
   requirementsOf,
   type Term,
 } from "../labels/selector.ts";
-import type { IsHardware, NodeFacts } from "./node.ts";
+import type { NodeFacts } from "./cluster/node-facts.ts";
+import type { IsHardware } from "./filters/node.ts";
 
 /** A pod's nodeSelector and required node affinity as one list of alternatives. With none, no node fits. */
 export type Placement = readonly Alternative[];

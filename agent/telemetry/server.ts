@@ -6,7 +6,7 @@ import { Failure, messageOf } from "../text/errors.ts";
 import type { Status } from "./status.ts";
 
 const TIMEOUT_MS = 5000;
-const MOST_CONNECTIONS = 64;
+const MAX_CONNECTIONS = 64;
 
 export async function serveTelemetry(
   address: ListenAddress,
@@ -36,12 +36,12 @@ export async function serveTelemetry(
   server.on("connection", (socket) => {
     sockets.add(socket.once("close", () => sockets.delete(socket)));
     const [oldest] = sockets;
-    if (oldest && sockets.size > MOST_CONNECTIONS) sockets.delete(oldest.destroy());
+    if (oldest && sockets.size > MAX_CONNECTIONS) sockets.delete(oldest.destroy());
   });
 
   await once(server.listen({ ...address, signal }), "listening").catch((error: unknown) => {
     throw new Failure(`cannot listen: ${messageOf(error)}; give --listen a free port on an address of this machine`);
   });
-  server.on("error", (error) => status.say("listen", "warn", [`the metrics port failed: ${error.message}`]));
+  server.on("error", (error) => status.logOnce("listen", "warn", [`the metrics port failed: ${error.message}`]));
   status.log.info({ port: (server.address() as AddressInfo).port }, "serving probes and metrics");
 }

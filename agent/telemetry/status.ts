@@ -46,7 +46,7 @@ export class Status {
   }
 
   /** Logs what is new under a topic. A lasting trouble is said once, and again only if it goes and comes back. */
-  say(topic: string, level: "warn" | "error", messages: readonly string[]): void {
+  logOnce(topic: string, level: "warn" | "error", messages: readonly string[]): void {
     const before = this.#said.get(topic);
     for (const message of messages) if (!before?.has(message)) this.log[level](message);
     this.#said.set(topic, new Set(messages));

@@ -1,11 +1,11 @@
 import { Composer, CST, type Document, Lexer, type LineCounter, Parser } from "yaml";
 
-export type Collection = CST.BlockMap | CST.BlockSequence | CST.FlowCollection;
+export type CstCollection = CST.BlockMap | CST.BlockSequence | CST.FlowCollection;
 
-export interface Batch {
+export interface YamlBatch {
   readonly document: Document.Parsed;
   /** Set if the document holds only some items of this list or map. Its last ones come in a node with this `srcToken`. */
-  readonly partOf?: Collection;
+  readonly partOf?: CstCollection;
 }
 
 export interface Batching {
@@ -22,10 +22,10 @@ const OPTIONS = { schema: "failsafe", uniqueKeys: false, keepSourceTokens: true 
  * The documents of a text, in the order of the text. The library's tokens and nodes for a whole file take hundreds of
  * times its size, so the finished items of each open list or map are taken from the parser and handed on early.
  */
-export function* composeInBatches(text: string, { lines, lexemes, onDepth }: Batching): Generator<Batch> {
+export function* composeInBatches(text: string, { lines, lexemes, onDepth }: Batching): Generator<YamlBatch> {
   const parser = new Parser(lines.addNewLine);
   const composer = new Composer(OPTIONS);
-  function* composed(tokens: Iterable<CST.Token>): Generator<Batch> {
+  function* composed(tokens: Iterable<CST.Token>): Generator<YamlBatch> {
     for (const token of tokens) {
       for (const document of composer.next(token)) yield { document };
       // The composer would gather every error first.
@@ -48,11 +48,11 @@ export function* composeInBatches(text: string, { lines, lexemes, onDepth }: Bat
 }
 
 /** From the outside in, and only as far as no anchor or alias would be handed on out of its order. */
-function* takeFinished(stack: readonly CST.Token[]): Generator<Batch> {
+function* takeFinished(stack: readonly CST.Token[]): Generator<YamlBatch> {
   for (const token of stack.filter(CST.isCollection)) {
     const items = token.items.splice(0, finishedCount(token, token === stack.at(-1)));
     if (items.length > 0) {
-      const document = composeAlone({ ...token, items, end: [] } as Collection);
+      const document = composeAlone({ ...token, items, end: [] } as CstCollection);
       yield { document, partOf: token };
       // What is left must read as a collection of its own.
       const comma = token.type === "flow-collection" ? token.items[0]?.start.shift() : undefined;
@@ -65,7 +65,7 @@ function* takeFinished(stack: readonly CST.Token[]): Generator<Batch> {
   }
 }
 
-function finishedCount({ type, items }: Collection, isInnermost: boolean): number {
+function finishedCount({ type, items }: CstCollection, isInnermost: boolean): number {
   if (type === "flow-collection")
     return Math.max(
       0,
@@ -75,7 +75,7 @@ function finishedCount({ type, items }: Collection, isInnermost: boolean): numbe
   return Math.max(0, items.length - (isInnermost ? 2 : 1));
 }
 
-function composeAlone(collection: Collection): Document.Parsed {
+function composeAlone(collection: CstCollection): Document.Parsed {
   const { offset } = collection;
   const parser = new Parser();
   parser.stack.push({ type: "document", offset, start: [] }, collection);

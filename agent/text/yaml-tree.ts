@@ -1,6 +1,7 @@
 import { type CST, isAlias, isMap, isScalar, isSeq, LineCounter, type ParsedNode } from "yaml";
 import { UsageError } from "./errors.ts";
 import { printable, quoted } from "./printable.ts";
+import { withPlainSpacing } from "./spacing.ts";
 import { composeInBatches } from "./yaml-batches.ts";
 
 /** YAML with its lines. Every scalar is its source text, so that an unquoted 0200 or 3e92 stays an ID. */
@@ -120,11 +121,6 @@ function sizeOf(tree: Tree): number {
   if (tree.kind === "map")
     return [...tree.fields].reduce((sum, [name, field]) => sum + 1 + name.length + sizeOf(field), 1);
   return tree.kind === "text" ? 1 + tree.text.length : 1;
-}
-
-/** Web pages and word processors put no-break spaces in the indentation and after punctuation. One inside a word stays. */
-function withPlainSpacing(text: string): string {
-  return text.replace(/\r\n?/g, "\n").replace(/(?<=^|[-:,[{])[ \u00a0]+/gm, (spaces) => " ".repeat(spaces.length));
 }
 
 /** What text pasted from a web page brings along, and the parser's message does not name. */

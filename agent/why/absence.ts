@@ -1,9 +1,9 @@
 import { missingKey } from "../labels/missing.ts";
 import { meets, type Requirement } from "../labels/selector.ts";
-import { isHardwareIn } from "../scheduling/census.ts";
-import { meaningOf, meantById, subjectOf } from "../scheduling/label-meaning.ts";
+import { isHardwareIn } from "../scheduling/cluster/assigned-pods.ts";
+import { describeNodes, namesOf } from "../scheduling/filters/node.ts";
+import { meaningOf, meantById, subjectOf } from "../scheduling/loss/label-meaning.ts";
 import { describeNeeds } from "../scheduling/need.ts";
-import { listOf, namesOf } from "../scheduling/node.ts";
 import { fits, hardwareIn, type Placement, withoutHardware } from "../scheduling/placement.ts";
 import { type Finding, noAgentOn, nodesWhere, type Survey } from "./finding.ts";
 import { respell } from "./spelling.ts";
@@ -49,11 +49,11 @@ function explainUnmet(need: Requirement, survey: Survey, hasRun: boolean): Findi
   if (need.key.endsWith(".count")) {
     const most = carriers.reduce((count, node) => Math.max(count, Number(valueOn(node))), 0);
     const best = carriers.filter((node) => Number(valueOn(node)) === most);
-    const message = `No node has ${wanted}; the most is ${most}, on ${listOf(best)}.`;
+    const message = `No node has ${wanted}; the most is ${most}, on ${describeNodes(best)}.`;
     return [{ cause: "too-few", message, nodes: namesOf(best) }, ...history];
   }
   const values = [...new Set(carriers.map(valueOn))];
-  const seen = `No node has ${wanted}; on ${listOf(carriers)} its value is ${values.slice(0, 3).join(" or ")}.`;
+  const seen = `No node has ${wanted}; on ${describeNodes(carriers)} its value is ${values.slice(0, 3).join(" or ")}.`;
   if (need.operator !== "In") return [{ cause: "no-device", message: seen }];
   const isTypo = values.join() === "true" || need.values?.some((value) => respell(value, values, []));
   if (hasRun || !isTypo) return [{ ...absent, message: seen }];
@@ -74,7 +74,7 @@ function explainUnlabelled(key: string, survey: Survey): Finding | undefined {
   const instead = labels.length > 0 ? `on ${node.name} it has ${labels.join(" and ")}` : "it has no label at all";
   return {
     cause: "unlabelled",
-    message: `The device is plugged into ${listOf(plugged)}, but does not get the label ${key}; ${instead}.`,
+    message: `The device is plugged into ${describeNodes(plugged)}, but does not get the label ${key}; ${instead}.`,
     remedy: labels[0] ? `Select ${labels[0]} instead.` : "Give it a name with `hwlabel rule`, and select that.",
     nodes: namesOf(plugged),
   };
@@ -99,7 +99,7 @@ export function misspelling(typed: string, survey: Survey): { finding: Finding; 
   const likely = real.has(typed) ? undefined : respell(typed, [...real].filter(isHardware), survey.known);
   if (!likely) return undefined;
   const carriers = nodes.filter((node) => Object.hasOwn(node.labels, likely.key));
-  const where = carriers.length > 0 ? `on ${listOf(carriers)}` : "which no node has now";
+  const where = carriers.length > 0 ? `on ${describeNodes(carriers)}` : "which no node has now";
   const doubt = likely.sure ? `No node has ${typed}, which looks` : `${typed} may be`;
   const finding: Finding = {
     cause: "misspelt",
@@ -112,7 +112,7 @@ export function misspelling(typed: string, survey: Survey): { finding: Finding; 
 
 function scattered(needs: readonly Requirement[], survey: Survey): Finding {
   const places = needs.map(
-    (need) => `${describeNeeds([need])} is on ${listOf(nodesWhere(survey, (node) => meets(node.labels, need)))}`,
+    (need) => `${describeNeeds([need])} is on ${describeNodes(nodesWhere(survey, (node) => meets(node.labels, need)))}`,
   );
   return { cause: "no-device", message: `No one node has all that it needs: ${places.join("; ")}.` };
 }

@@ -1,16 +1,17 @@
-import { type Pod, PREFERRED } from "../kube/objects.ts";
+import { type Pod, PREFERRED } from "../kube/types/core.ts";
 import { meetsAll, type Requirement } from "../labels/selector.ts";
-import { isHardwareIn } from "../scheduling/census.ts";
-import { departuresFrom } from "../scheduling/departure.ts";
-import { hasSerialPath, ONE_DEVICE, serialPathsOf } from "../scheduling/host-paths.ts";
+import { isHardwareIn } from "../scheduling/cluster/assigned-pods.ts";
+import type { NodeFacts } from "../scheduling/cluster/node-facts.ts";
+import { isFinished } from "../scheduling/cluster/pod.ts";
+import { type PodFacts, podFactsOf } from "../scheduling/cluster/pod-facts.ts";
+import { isExtended } from "../scheduling/cluster/resources.ts";
+import { decideEviction, describeLoss, type EvictionDecision, unreadFor } from "../scheduling/eviction.ts";
+import { hasSerialPath, ONE_DEVICE, serialPathsOf } from "../scheduling/filters/host-paths.ts";
+import { describeNodes, namesOf } from "../scheduling/filters/node.ts";
+import { freeOn } from "../scheduling/filters/node-resources.ts";
+import { departuresFrom } from "../scheduling/loss/departure.ts";
 import { describeNeeds } from "../scheduling/need.ts";
-import { listOf, type NodeFacts, namesOf } from "../scheduling/node.ts";
 import { fits, hardwareIn, missingHardware } from "../scheduling/placement.ts";
-import { isFinished } from "../scheduling/pod.ts";
-import { type PodFacts, podFactsOf } from "../scheduling/pod-facts.ts";
-import { isExtended } from "../scheduling/resources.ts";
-import { freeOn } from "../scheduling/room.ts";
-import { describeLoss, judge, unreadFor, type Verdict } from "../scheduling/verdict.ts";
 import { misspelling } from "./absence.ts";
 import { explainNoHolder, unmetOn } from "./elsewhere.ts";
 import { type Finding, noAgentOn, nodesWhere, type Survey } from "./finding.ts";
@@ -27,7 +28,7 @@ export function diagnoseBound(pod: Pod, survey: Survey): Finding[] {
     return [{ cause: "finished", message: `It has finished, and waits for nothing.${lacks}${said}` }];
   }
   if (!node) return [{ cause: "node-gone", message: `Its node, ${nodeName}, no longer exists.` }];
-  const verdict = judge(survey, facts);
+  const verdict = decideEviction(survey, facts);
   if (verdict) return explainVerdict(survey, facts, node, verdict);
 
   const down: Finding[] = node.ready ? [] : [{ cause: "not-ready", message: `Its node, ${nodeName}, is not ready.` }];
@@ -48,7 +49,7 @@ function explainVerdict(
   survey: Survey,
   pod: PodFacts,
   home: NodeFacts,
-  { loss, targets, blockers }: Verdict,
+  { loss, targets, blockers }: EvictionDecision,
 ): Finding[] {
   if (loss.doubt) return loss.doubt.cause === "no-agent" ? [noAgentOn([home])] : [...blockers];
   const left = `Its device has left: ${describeLoss(pod, loss)}.`;
@@ -63,7 +64,7 @@ function explainVerdict(
   const remedy = exemption
     ? `\`hwlabel follow\` leaves this pod alone, as it ${exemption}.`
     : "Delete the pod to move it, or let `hwlabel follow` do that.";
-  const message = `${left} The pod now fits ${listOf(targets)}.`;
+  const message = `${left} The pod now fits ${describeNodes(targets)}.`;
   return [{ cause: "device-left", message, remedy, nodes: namesOf(targets) }, ...history];
 }
 
@@ -73,7 +74,7 @@ function missingPaths(survey: Survey, pod: PodFacts, home: NodeFacts): Finding[]
     .filter((path) => hasSerialPath(home, path) === false)
     .flatMap((path): Finding[] => {
       const holders = nodesWhere(survey, (node) => hasSerialPath(node, path));
-      const where = holders.length > 0 ? `it is on ${listOf(holders)}` : "no node has it";
+      const where = holders.length > 0 ? `it is on ${describeNodes(holders)}` : "no node has it";
       const message = `${home.name} has no ${path}, which the pod mounts; ${where}.`;
       const history = lastSeen(survey, {
         exact: true,
@@ -93,7 +94,7 @@ function foreignLosses(survey: Survey, pod: PodFacts, home: NodeFacts): Finding[
     )
     .map(([name]): Finding => {
       const holders = nodesWhere(survey, (node) => node !== home && node.allocatable[name]);
-      const where = holders.length > 0 ? `It is offered on ${listOf(holders)}.` : "No other node offers it.";
+      const where = holders.length > 0 ? `It is offered on ${describeNodes(holders)}.` : "No other node offers it.";
       const message = `${home.name} no longer has all the ${name} that its pods hold: a device is away, or its plugin is down. ${where}`;
       const remedy =
         "Check the device, and its plugin's pod there. `hwlabel follow` does not act on other plugins' resources.";
@@ -123,7 +124,7 @@ function describeHoldings(survey: Survey, pod: Pod, { needs, deviceClaims }: Pod
 
 function preferred(needs: readonly Requirement[], survey: Survey): Finding {
   const holders = nodesWhere(survey, (node) => meetsAll(node.labels, needs));
-  const where = holders.length > 0 ? `it is on ${listOf(holders)}` : "no node has it";
+  const where = holders.length > 0 ? `it is on ${describeNodes(holders)}` : "no node has it";
   const typos = needs.flatMap(({ key }) => misspelling(key, survey)?.finding.message ?? []);
   const message = [`It only prefers ${describeNeeds(needs)}, and runs without; ${where}.`, ...typos].join(" ");
   return { cause: "not-preferred", message, nodes: namesOf(holders) };

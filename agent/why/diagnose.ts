@@ -1,5 +1,5 @@
-import type { Pod } from "../kube/objects.ts";
-import { isFinished } from "../scheduling/pod.ts";
+import type { Pod } from "../kube/types/core.ts";
+import { isFinished } from "../scheduling/cluster/pod.ts";
 import { diagnoseBound } from "./bound.ts";
 import type { Finding, Survey } from "./finding.ts";
 import { diagnoseWaiting } from "./waiting.ts";

@@ -1,9 +1,10 @@
 import { formatRequirement, meets } from "../labels/selector.ts";
-import { isHardwareIn } from "../scheduling/census.ts";
-import { labelsHeld } from "../scheduling/loss.ts";
-import { listOf, type NodeFacts, namesOf } from "../scheduling/node.ts";
+import { isHardwareIn } from "../scheduling/cluster/assigned-pods.ts";
+import type { NodeFacts } from "../scheduling/cluster/node-facts.ts";
+import type { PodFacts } from "../scheduling/cluster/pod-facts.ts";
+import { describeNodes, namesOf } from "../scheduling/filters/node.ts";
+import { labelsHeld } from "../scheduling/loss/loss.ts";
 import { fits, hardwareIn, type Placement, withoutHardware } from "../scheduling/placement.ts";
-import type { PodFacts } from "../scheduling/pod-facts.ts";
 import { explainAbsence } from "./absence.ts";
 import { type Finding, noAgentOn, nodesWhere, type Survey } from "./finding.ts";
 import { offersFor } from "./offers.ts";
@@ -25,8 +26,8 @@ export function explainNoHolder(survey: Survey, pod: PodFacts): Finding[] {
       return { cause: "no-device", message: `Only its own node has any ${name}.`, remedy };
     }
     const message = others.some((node) => fits(placement, node))
-      ? `No one node has all that it needs: ${name} is on ${listOf(others)}.`
-      : `${name} is on ${listOf(others)}, but ${first.name} does not meet the pod's requirement ${unmetOn(first, placement)}.`;
+      ? `No one node has all that it needs: ${name} is on ${describeNodes(others)}.`
+      : `${name} is on ${describeNodes(others)}, but ${first.name} does not meet the pod's requirement ${unmetOn(first, placement)}.`;
     return { cause: "excluded", message, nodes: namesOf(others) };
   });
 }

@@ -1,6 +1,7 @@
-import type { Cluster } from "../scheduling/cluster.ts";
-import { listOf, type NodeFacts, namesOf } from "../scheduling/node.ts";
-import type { Blocker } from "../scheduling/verdict.ts";
+import type { Cluster } from "../scheduling/cluster/cluster.ts";
+import type { NodeFacts } from "../scheduling/cluster/node-facts.ts";
+import type { Blocker } from "../scheduling/eviction.ts";
+import { describeNodes, namesOf } from "../scheduling/filters/node.ts";
 
 export type Cause =
   | Blocker["cause"]
@@ -34,7 +35,7 @@ export function nodesWhere({ nodes }: Cluster, test: (node: NodeFacts) => unknow
 export function noAgentOn(nodes: readonly NodeFacts[]): Finding {
   return {
     cause: "no-agent",
-    message: `No agent has reported from ${listOf(nodes)}, so the devices there are unknown.`,
+    message: `No agent has reported from ${describeNodes(nodes)}, so the devices there are unknown.`,
     remedy: "Check that the hwlabel DaemonSet has a pod there, and read its log.",
     nodes: namesOf(nodes),
   };

@@ -1,20 +1,21 @@
 // Why no node offers a resource or publishes a device that a pod asks for.
 
-import type { Demand } from "../scheduling/claim-facts.ts";
-import { openDemandsOf, prospectsOf } from "../scheduling/claims.ts";
-import { type Meaning, meantByName } from "../scheduling/label-meaning.ts";
-import { meantByClass } from "../scheduling/loss.ts";
-import { listOf, type NodeFacts, namesOf } from "../scheduling/node.ts";
-import type { PodFacts } from "../scheduling/pod-facts.ts";
-import { matchesOf } from "../scheduling/pools.ts";
-import { isExtended } from "../scheduling/resources.ts";
+import type { Demand } from "../scheduling/cluster/claim-facts.ts";
+import type { NodeFacts } from "../scheduling/cluster/node-facts.ts";
+import type { PodFacts } from "../scheduling/cluster/pod-facts.ts";
+import { matchesOf } from "../scheduling/cluster/pools.ts";
+import { isExtended } from "../scheduling/cluster/resources.ts";
+import { openDemandsOf, pendingClaimsOf } from "../scheduling/filters/claims.ts";
+import { describeNodes, namesOf } from "../scheduling/filters/node.ts";
+import { type Meaning, meantByName } from "../scheduling/loss/label-meaning.ts";
+import { meantByClass } from "../scheduling/loss/loss.ts";
 import { didYouMean } from "../text/nearest.ts";
 import { misspelling, unheardOf } from "./absence.ts";
 import { type Finding, nodesWhere, type Survey } from "./finding.ts";
 import { lastSeen, pluggedInto } from "./whereabouts.ts";
 
 /** A resource or a claim's request, and the nodes that have it, free or not. */
-export interface Offer {
+export interface OfferedResource {
   readonly name: string;
   readonly nodes: readonly NodeFacts[];
   readonly explainAbsence: () => Finding[];
@@ -22,7 +23,7 @@ export interface Offer {
 
 const PLUG_IN = "Plug the device in; `hwlabel devices` shows what the agents see.";
 
-export function offersFor(survey: Survey, pod: PodFacts): Offer[] {
+export function offersFor(survey: Survey, pod: PodFacts): OfferedResource[] {
   const resources = Object.keys(pod.needs.requests)
     .filter(isExtended)
     .map((name) => ({
@@ -41,7 +42,7 @@ export function offersFor(survey: Survey, pod: PodFacts): Offer[] {
 
 /** The claims and templates that the pod names, and that do not exist. */
 export function missingClaims(survey: Survey, pod: PodFacts): Finding[] {
-  return prospectsOf(survey, pod)
+  return pendingClaimsOf(survey, pod)
     .filter(({ demands }) => !demands)
     .map(({ title }) => ({
       cause: "claim",
@@ -57,7 +58,7 @@ function ownResource(survey: Survey, key: string): Finding[] {
   if (plugged.length > 0) return [notOffered(key, plugged, listed.length > 0, "device-plugin")];
   const history = lastSeen(survey, meaning);
   if (listed.length > 0) {
-    const message = `${key} is away: ${listOf(listed)} offered it, and no node has it now.`;
+    const message = `${key} is away: ${describeNodes(listed)} offered it, and no node has it now.`;
     return [{ cause: "no-device", message, remedy: PLUG_IN, nodes: namesOf(listed) }, ...history];
   }
   const typo = history.length === 0 ? misspelling(key, survey) : undefined;
@@ -71,7 +72,7 @@ function ownResource(survey: Survey, key: string): Finding[] {
 function foreignResource(survey: Survey, name: string): Finding {
   const listed = nodesWhere(survey, ({ allocatable }) => name in allocatable);
   if (listed.length > 0) {
-    const message = `No node has any ${name} now: it is at 0 on ${listOf(listed)}, so the device is away or its plugin is down.`;
+    const message = `No node has any ${name} now: it is at 0 on ${describeNodes(listed)}, so the device is away or its plugin is down.`;
     return {
       cause: "no-device",
       message,
@@ -109,7 +110,7 @@ function unmatched(survey: Survey, demand: Demand): Finding[] {
       ? { cause: "no-device", message: `No node has a device of the class ${deviceClass}.`, remedy: PLUG_IN }
       : {
           cause: "no-device",
-          message: `No device matches the claim: no ${deviceClass} on ${listOf(others)} meets ${selectors.join(" and ")}.`,
+          message: `No device matches the claim: no ${deviceClass} on ${describeNodes(others)} meets ${selectors.join(" and ")}.`,
           remedy:
             "Plug that device in, or correct the selector; `kubectl get resourceslices -o yaml` shows the attributes.",
           nodes: namesOf(others),
@@ -121,6 +122,6 @@ function notOffered(name: string, plugged: readonly NodeFacts[], wasOffered: boo
   const remedy = wasOffered
     ? "Check that hwlabel-plugin runs there, and read its log. A device is offered only under the first name in `offer` that it has."
     : `Add the name to \`offer\`, with plugin.enabled=true and plugin.api=${api}.`;
-  const message = `${name} is plugged into ${listOf(plugged)}, but is not offered there.`;
+  const message = `${name} is plugged into ${describeNodes(plugged)}, but is not offered there.`;
   return { cause: "not-offered", message, remedy, nodes: namesOf(plugged) };
 }

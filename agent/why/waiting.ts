@@ -1,11 +1,12 @@
-import type { Pod } from "../kube/objects.ts";
+import type { Pod } from "../kube/types/core.ts";
 import { meets } from "../labels/selector.ts";
-import { isHardwareIn, nodesFitting } from "../scheduling/census.ts";
-import { labelsHeld } from "../scheduling/loss.ts";
-import { listOf, type NodeFacts } from "../scheduling/node.ts";
-import { openingsFor } from "../scheduling/openings.ts";
-import { type PodFacts, podFactsOf } from "../scheduling/pod-facts.ts";
-import { blockersOn, unreadFor } from "../scheduling/verdict.ts";
+import { isHardwareIn, nodesFitting } from "../scheduling/cluster/assigned-pods.ts";
+import type { NodeFacts } from "../scheduling/cluster/node-facts.ts";
+import { type PodFacts, podFactsOf } from "../scheduling/cluster/pod-facts.ts";
+import { blockersOn, unreadFor } from "../scheduling/eviction.ts";
+import { findFeasibleNodes } from "../scheduling/filters/feasible-nodes.ts";
+import { describeNodes } from "../scheduling/filters/node.ts";
+import { labelsHeld } from "../scheduling/loss/loss.ts";
 import { misspelling } from "./absence.ts";
 import { explainNoHolder, selectsHardware } from "./elsewhere.ts";
 import type { Cause, Finding, Survey } from "./finding.ts";
@@ -28,8 +29,8 @@ export function diagnoseWaiting(pod: Pod, survey: Survey): Finding[] {
   const missing = missingClaims(survey, facts);
   if (missing.length > 0) return missing;
 
-  const openings = openingsFor(survey, facts);
-  const { holders, open } = openings;
+  const feasibleNodes = findFeasibleNodes(survey, facts);
+  const { holders, open } = feasibleNodes;
   if (holders.length === 0) {
     const absent = explainNoHolder(survey, facts);
     return [...typos, ...absent, ...(absent[0]?.cause === "excluded" ? [quoteScheduler(pod)] : [])];
@@ -37,7 +38,7 @@ export function diagnoseWaiting(pod: Pod, survey: Survey): Finding[] {
   const has = (node: NodeFacts): string =>
     [...new Set([labelsHeld(survey, facts, node) ?? [], offers.map(({ name }) => name)].flat())].join(" and ") ||
     "what it selects";
-  const blockers = open.length > 0 ? [] : blockersOn(holders, openings, has);
+  const blockers = open.length > 0 ? [] : blockersOn(holders, feasibleNodes, has);
   const isJudged = ({ cause }: Finding): boolean => cause !== "unjudged" && !(unread && cause === "volume");
   const judged = blockers.filter(isJudged);
   if (judged.some(({ cause }) => !GENERAL.includes(cause))) return judged;
@@ -45,7 +46,8 @@ export function diagnoseWaiting(pod: Pod, survey: Survey): Finding[] {
   if (offers.length > 0 && (unread || judged.length < blockers.length)) {
     return [quoteScheduler(pod), ...(unread ? [unread] : blockers)];
   }
-  const fact = open.length > 0 && !unread ? `it fits ${listOf(open)}` : `the device is on ${listOf(holders)}`;
+  const fact =
+    open.length > 0 && !unread ? `it fits ${describeNodes(open)}` : `the device is on ${describeNodes(holders)}`;
   return [quoteScheduler(pod, `Hardware is not the cause: ${fact}. `), ...judged];
 }
 

@@ -1,12 +1,12 @@
 // What the agents' lists of devices add to labels, resources and slices: where a device is, and where it was.
 import type { Departure } from "../inventory/annotation.ts";
-import type { Cluster } from "../scheduling/cluster.ts";
-import type { Meaning } from "../scheduling/label-meaning.ts";
-import type { NodeFacts } from "../scheduling/node.ts";
+import type { Cluster } from "../scheduling/cluster/cluster.ts";
+import type { NodeFacts } from "../scheduling/cluster/node-facts.ts";
+import type { Meaning } from "../scheduling/loss/label-meaning.ts";
 import { compareText } from "../text/order.ts";
 import { type Finding, nodesWhere } from "./finding.ts";
 
-const MOST_DEPARTURES = 3;
+const MAX_DEPARTURES = 3;
 
 export function pluggedInto(cluster: Cluster, { isMeant, exact }: Meaning): NodeFacts[] {
   return exact ? nodesWhere(cluster, ({ devices }) => devices?.some(({ entry }) => isMeant(entry))) : [];
@@ -17,7 +17,7 @@ export function lastSeen({ nodes }: Cluster, { isMeant, exact }: Meaning): Findi
   return [...nodes.values()]
     .flatMap((node) => node.departures.filter(({ entry }) => exact && isMeant(entry)).map((each) => ({ node, each })))
     .sort((a, b) => compareText(b.each.leftAt, a.each.leftAt))
-    .slice(0, MOST_DEPARTURES)
+    .slice(0, MAX_DEPARTURES)
     .map(({ node, each }) => wasOn(node, each));
 }
 

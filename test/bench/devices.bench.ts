@@ -9,8 +9,8 @@ import type { Figure } from "./figure.ts";
 import { createSubject, withCluster } from "./subject.ts";
 
 const NODES = 5000;
-const MOST_SECONDS = 10;
-const MOST_MIB = 256;
+const MAX_SECONDS = 10;
+const MAX_MIB = 256;
 const VIEWS = [["--summary"], ["--missing"], ["--missing", "-l", "site=shop"], [], ["-o", "json"]];
 const REPORT_PEAK =
   'process.on("exit", () => require("node:fs").writeSync(3, String(process.resourceUsage().maxRSS)));';
@@ -56,8 +56,8 @@ async function measureDevices(cluster: ControlPlane): Promise<Figure[]> {
     figures.push({
       name: `${["devices", ...flags].join(" ")}, ${NODES} Nodes`,
       measured: `${seconds.toFixed(1)} s, ${mebibytes.toFixed(0)} MiB at the peak, ${output.split("\n").length - 1} lines`,
-      target: `at most ${MOST_SECONDS} s and ${MOST_MIB} MiB`,
-      met: seconds <= MOST_SECONDS && mebibytes <= MOST_MIB,
+      target: `at most ${MAX_SECONDS} s and ${MAX_MIB} MiB`,
+      met: seconds <= MAX_SECONDS && mebibytes <= MAX_MIB,
     });
   }
   return figures;

@@ -8,7 +8,7 @@ import { clusterOutputs } from "../../agent/daemon/node/outputs.ts";
 import { OwnNode } from "../../agent/daemon/node/own-node.ts";
 import { Scanner } from "../../agent/devices/scanner.ts";
 import { connectToCluster } from "../../agent/kube/client.ts";
-import { recordEvent } from "../../agent/kube/events.ts";
+import { recordEvent } from "../../agent/kube/requests/events.ts";
 import { createLogger } from "../../agent/telemetry/logger.ts";
 import { Status } from "../../agent/telemetry/status.ts";
 import type { ControlPlane } from "../support/control-plane/control-plane.ts";

@@ -7,7 +7,7 @@ import { executable } from "../support/product.ts";
 import { type Figure, median, ratioFigure } from "./figure.ts";
 
 const TEN_MB = 10_000_000;
-const MOST_MIB = 512;
+const MAX_MIB = 512;
 
 const repeat = (count: number, text: (index: number) => string) =>
   Array.from({ length: count }, (_, index) => text(index)).join("");
@@ -67,7 +67,7 @@ export default async function measurePin(): Promise<Figure[]> {
 }
 
 function memoryFigure(name: string, mib: number): Figure {
-  return { name, measured: `${mib.toFixed(0)} MiB`, target: `under ${MOST_MIB} MiB`, met: mib < MOST_MIB };
+  return { name, measured: `${mib.toFixed(0)} MiB`, target: `under ${MAX_MIB} MiB`, met: mib < MAX_MIB };
 }
 
 /** Runs `pin -i` as a user does. The process reports its own use as it exits. */

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { chartTemplate, configSchema, valuesSchema } from "../../agent/config/schemas.ts";
+import { chartTemplate, configSchema, valuesSchema } from "../../agent/config/json-schemas.ts";
 import { manifestsDir } from "../manifests/helm.ts";
 
 /** The files that come from the config's definitions, by path. */

@@ -1,4 +1,4 @@
-import { SOURCES } from "../../agent/scheduling/cluster.ts";
+import { SOURCES } from "../../agent/scheduling/cluster/cluster.ts";
 import { kindOf } from "../scheduling/objects.ts";
 import type { ControlPlane } from "../support/control-plane/control-plane.ts";
 

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { OwnNode } from "../../agent/daemon/node/own-node.ts";
-import { recordEvent } from "../../agent/kube/events.ts";
+import { recordEvent } from "../../agent/kube/requests/events.ts";
 import { ADAPTER_LABELS, createMachine, SENSOR, SENSOR_LABELS, useControlPlane } from "../support/agent.ts";
 import { AGENT_RULES } from "../support/control-plane/api.ts";
 import { type Fault, startFaultProxy, startRelay } from "../support/fault-proxy.ts";

@@ -1,6 +1,6 @@
 import { load, loadAll } from "js-yaml";
 import { expect, test } from "vitest";
-import { REQUIRED } from "../../agent/kube/objects.ts";
+import { REQUIRED } from "../../agent/kube/types/core.ts";
 import { parseNeed } from "../../agent/scheduling/need.ts";
 import { affinity, at, pin } from "./pinning.ts";
 

@@ -1,6 +1,6 @@
-import { REQUIRED } from "../../agent/kube/objects.ts";
-import { parsePath } from "../../agent/pin/path.ts";
+import { REQUIRED } from "../../agent/kube/types/core.ts";
 import { pinText } from "../../agent/pin/pin.ts";
+import { parsePath } from "../../agent/pin/yaml/path.ts";
 import { parseNeed } from "../../agent/scheduling/need.ts";
 
 export const ZIGBEE = { label: "zigbee", need: parseNeed("zigbee", "hwlabel") };

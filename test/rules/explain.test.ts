@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { explanationText } from "../../agent/cli/explanation-text.ts";
+import { explanationText } from "../../agent/cli/scan/explanation.ts";
 import { explainRule, looseness } from "../../agent/rules/explain.ts";
 import { configFrom, pci, usb } from "../support/devices.ts";
 

@@ -1,9 +1,9 @@
 // Kubernetes objects, whole enough for a real API server and for the pure judgement alike.
 import { formatInventory } from "../../agent/inventory/annotation.ts";
-import { REQUIRED } from "../../agent/kube/objects.ts";
+import { REQUIRED } from "../../agent/kube/types/core.ts";
 import { formatOwned } from "../../agent/labels/ownership.ts";
-import { KINDS, keyOf, SOURCES } from "../../agent/scheduling/cluster.ts";
-import { unshared } from "../../agent/scheduling/sharing.ts";
+import { KINDS, objectKey, SOURCES } from "../../agent/scheduling/cluster/cluster.ts";
+import { notInterned } from "../../agent/scheduling/cluster/intern.ts";
 
 export const ZIGBEE = "hwlabel/zigbee";
 export const HOSTNAME = "kubernetes.io/hostname";
@@ -162,7 +162,7 @@ export const kindOf = ({ kind }) => `${kind.toLowerCase().replace(/ss$/, "sse")}
 export function clusterOf(objects, unread: string[] = []) {
   const kinds = KINDS.filter((kind) => !unread.includes(kind)).map((kind) => {
     const own = objects.filter((object) => kindOf(object) === kind);
-    return [kind, new Map(own.map((object) => [keyOf(object.metadata), SOURCES[kind].keep(object, unshared)]))];
+    return [kind, new Map(own.map((object) => [objectKey(object.metadata), SOURCES[kind].keep(object, notInterned)]))];
   });
   return { prefix: "hwlabel", ...Object.fromEntries(kinds) };
 }

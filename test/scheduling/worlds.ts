@@ -1,6 +1,6 @@
 // Small random clusters. Each has its own namespace and topology keys, so that one API server holds them all.
 import fc from "fast-check";
-import { REQUIRED } from "../../agent/kube/objects.ts";
+import { REQUIRED } from "../../agent/kube/types/core.ts";
 import { claim, node, pod, selecting, slice, stick, storing, template, term, volume, ZIGBEE } from "./objects.ts";
 
 const sometimes = <T>(arbitrary: fc.Arbitrary<T>, oneIn: number) =>
@@ -38,7 +38,7 @@ const common = {
   ),
   shuns: sometimes(group, 5),
 };
-const residents = fc.record({ ...common, on: someNode, holds: rarely(3) });
+const assignedPods = fc.record({ ...common, on: someNode, holds: rarely(3) });
 const stranded = fc.record({
   ...common,
   by: fc.constantFrom("label", "label", "resource", "claim"),
@@ -60,7 +60,7 @@ const stranded = fc.record({
 
 export const worlds = fc.record({
   nodes: list(nodes, 4, 4),
-  residents: list(residents, 3, 7),
+  assignedPods: list(assignedPods, 3, 7),
   stranded: list(stranded, 3, 3),
 });
 
@@ -106,10 +106,10 @@ export function objectsOf(world, namespace: string) {
       }),
       slice(nameOf(index), serialsOn(index)),
     ]),
-    ...world.residents.flatMap((each, index) => {
+    ...world.assignedPods.flatMap((each, index) => {
       const [serial] = each.holds ? serialsOn(each.on) : [];
-      const resident = podOf(`r${index}`, nameOf(each.on), each, {}, serial && { [ZIGBEE]: "1" });
-      return serial ? [resident, claim(`r${index}`, { namespace, holds: [nameOf(each.on), serial] })] : [resident];
+      const assigned = podOf(`r${index}`, nameOf(each.on), each, {}, serial && { [ZIGBEE]: "1" });
+      return serial ? [assigned, claim(`r${index}`, { namespace, holds: [nameOf(each.on), serial] })] : [assigned];
     }),
     ...world.stranded.flatMap(({ volumeOn, serialOn }, index) => [
       ...(volumeOn ? volume(`${namespace}-s${index}`, { namespace, nodes: volumeOn.map(nameOf) }) : []),

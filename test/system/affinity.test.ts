@@ -1,13 +1,13 @@
 import fc from "fast-check";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { requireNeed } from "../../agent/pin/merge.ts";
+import { requireNeed } from "../../agent/pin/edits/merge.ts";
 import { pinText } from "../../agent/pin/pin.ts";
+import { factsOf } from "../../agent/scheduling/cluster/node-facts.ts";
+import { obstaclesOn } from "../../agent/scheduling/filters/node.ts";
 import { parseNeed } from "../../agent/scheduling/need.ts";
-import { obstaclesOn } from "../../agent/scheduling/node.ts";
-import { factsOf } from "../../agent/scheduling/node-facts.ts";
 import { fits, placementOf } from "../../agent/scheduling/placement.ts";
 import { CONTAINERS, PODS, podsOf } from "../follow/workloads.ts";
-import { layouts } from "../pin/layouts.ts";
+import { layouts } from "../pin/yaml/layouts.ts";
 import { nodeSets, pins, podSpecs } from "../scheduling/arbitraries.ts";
 import { type ControlPlane, startControlPlane } from "../support/control-plane/control-plane.ts";
 import { waitFor } from "../support/wait.ts";

@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { KINDS, keyOf, SOURCES } from "../../agent/scheduling/cluster.ts";
-import { namesOf } from "../../agent/scheduling/node.ts";
-import { unshared } from "../../agent/scheduling/sharing.ts";
-import { couldOvertake, judge, withSuccessors } from "../../agent/scheduling/verdict.ts";
+import { KINDS, objectKey, SOURCES } from "../../agent/scheduling/cluster/cluster.ts";
+import { notInterned } from "../../agent/scheduling/cluster/intern.ts";
+import { couldOvertake, decideEviction, withReplacements } from "../../agent/scheduling/eviction.ts";
+import { namesOf } from "../../agent/scheduling/filters/node.ts";
 import { collectionOf, create } from "../follow/create.ts";
 import { ZIGBEE_CLASS } from "../scheduling/objects.ts";
 import { objectsOf, worlds } from "../scheduling/worlds.ts";
@@ -32,7 +32,7 @@ async function build(world, namespace: string) {
 async function read() {
   const kinds = KINDS.map(async (kind) => {
     const { items } = await cluster.request("GET", SOURCES[kind].path);
-    return [kind, new Map(items.map((item) => [keyOf(item.metadata), SOURCES[kind].keep(item, unshared)]))];
+    return [kind, new Map(items.map((item) => [objectKey(item.metadata), SOURCES[kind].keep(item, notInterned)]))];
   });
   return { prefix: "hwlabel", ...Object.fromEntries(await Promise.all(kinds)) };
 }
@@ -63,9 +63,9 @@ test("the scheduler places each pod that follow would evict, and none that it ho
       // As many evictions as follow would make before any successor has a node.
       const moves = [];
       for (const pod of pods) {
-        const now = withSuccessors(before, moves);
-        const of = before.pods.get(keyOf(pod.metadata));
-        const verdict = judge(now, of);
+        const now = withReplacements(before, moves);
+        const of = before.pods.get(objectKey(pod.metadata));
+        const verdict = decideEviction(now, of);
         if (verdict.targets.length > 0 && !couldOvertake(now, of, verdict))
           moves.push({ pod, of, targets: namesOf(verdict.targets) });
       }
@@ -85,7 +85,7 @@ test("the scheduler places each pod that follow would evict, and none that it ho
       }
 
       const [pod, ...rest] = pods;
-      const { blockers } = judge(before, before.pods.get(keyOf(pod.metadata)));
+      const { blockers } = decideEviction(before, before.pods.get(objectKey(pod.metadata)));
       await remove(pod);
       await recreate(pod);
       const outcome = await waitFor("the scheduler", () => outcomeOf(pod));

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { PREFERRED, REQUIRED } from "../../agent/kube/objects.ts";
+import { PREFERRED, REQUIRED } from "../../agent/kube/types/core.ts";
 import { diagnose } from "../../agent/why/diagnose.ts";
 
 const ZIGBEE = { "hwlabel/zigbee": "true", "hwlabel/zigbee.count": "1" };

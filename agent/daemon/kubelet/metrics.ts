@@ -1,10 +1,10 @@
 import { Counter, Gauge, type Registry } from "prom-client";
-import type { Handover } from "./handover.ts";
-import { keyOfShare } from "./holds.ts";
-import type { OfferedDevice } from "./roster.ts";
+import { keyOfShare } from "./allocation/allocations.ts";
+import type { DeviceState } from "./device-state.ts";
+import type { OfferedDevice } from "./discovery/device-registry.ts";
 
 /** Each figure is worked out when it is asked for, so a name that is withdrawn leaves no series behind. */
-export function registerMetrics(registry: Registry, handover: Handover): void {
+export function registerMetrics(registry: Registry, deviceState: DeviceState): void {
   type Sample = readonly [value: number, labels?: { state: string }];
   const family = (
     Kind: typeof Gauge | typeof Counter,
@@ -19,17 +19,19 @@ export function registerMetrics(registry: Registry, handover: Handover): void {
       registers: [registry],
       collect() {
         metric.reset();
-        for (const { name } of handover.offers)
+        for (const { name } of deviceState.offers)
           for (const [value, labels] of read(name)) metric.inc({ name, ...labels }, value);
       },
     });
   };
   const devices = (name: string): OfferedDevice[] => [
-    ...new Set(handover.shares?.filter((share) => share.name === name).map(({ device }) => device)),
+    ...new Set(deviceState.shares?.filter((share) => share.name === name).map(({ device }) => device)),
   ];
   const usable = (name: string): string[] => devices(name).flatMap(({ key, trouble }) => (trouble ? [] : key));
   const heldKeys = (name: string): string[] =>
-    handover.holds.flatMap(({ id, resource }) => (resource === `${handover.prefix}/${name}` && keyOfShare(id)) || []);
+    deviceState.holds.flatMap(
+      ({ id, resource }) => (resource === `${deviceState.prefix}/${name}` && keyOfShare(id)) || [],
+    );
 
   family(Gauge, "devices", "Offered devices.", (name) => [
     [usable(name).length, { state: "healthy" }],
@@ -41,9 +43,9 @@ export function registerMetrics(registry: Registry, handover: Handover): void {
     return [[heldKeys(name).filter((key) => !keys.has(key)).length]];
   });
   family(Gauge, "registered", "1 while the kubelet knows of the name.", (name) => [
-    [Number(handover.registered.has(name))],
+    [Number(deviceState.registered.has(name))],
   ]);
   family(Counter, "refusals_total", "Times that a container was refused its device.", (name) => [
-    [handover.refusals.get(name) ?? 0],
+    [deviceState.refusals.get(name) ?? 0],
   ]);
 }

@@ -1,7 +1,7 @@
 import type { Gauge } from "prom-client";
 import type { Config } from "../../config/config.ts";
 import type { Departure } from "../../inventory/annotation.ts";
-import type { NodeMetadata } from "../../kube/objects.ts";
+import type { NodeMetadata } from "../../kube/types/core.ts";
 import type { Status } from "../../telemetry/status.ts";
 import type { Output } from "../output.ts";
 import type { Snapshot } from "../snapshot.ts";
@@ -54,7 +54,7 @@ export class Absences implements Output {
     return this.source.metadata === undefined || this.source.metadata === this.#node;
   }
 
-  take(snapshot: Snapshot, config: Config): void {
+  observe(snapshot: Snapshot, config: Config): void {
     this.#node = this.source.metadata ?? this.#node;
     this.#history.observe(snapshot, config, this.#node);
     if (!this.#node) return;

@@ -1,8 +1,8 @@
-import { backoffMs } from "../../kube/backoff.ts";
+import { backoffMs } from "../../kube/flowcontrol/backoff.ts";
 import { INVENTORY_PART } from "./patch.ts";
 
 /** Some parts of a change, to send in one patch. */
-export interface Batch {
+export interface PatchBatch {
   readonly parts: readonly string[];
   /** `fresh` has never been refused, `suspect` is part of a batch that was, and `denied` gets another try. */
   readonly kind: "fresh" | "suspect" | "denied";
@@ -29,7 +29,7 @@ export class Denials {
   }
 
   /** What to try, in order. Only the parts of a complete scan show which of the others are no longer wanted. */
-  batches(parts: readonly string[], complete: boolean, now: number): Batch[] {
+  batches(parts: readonly string[], complete: boolean, now: number): PatchBatch[] {
     const wanted = new Set(parts);
     const stillWanted = (groups: readonly (readonly string[])[]): string[][] =>
       groups.map((group) => group.filter((part) => wanted.has(part))).filter((group) => group.length > 0);
@@ -43,19 +43,19 @@ export class Denials {
     const suspected = new Set(this.#suspects.flat());
     return [
       { kind: "fresh", parts: parts.filter((part) => !suspected.has(part) && !this.denied.has(part)) },
-      ...stillWanted(this.#suspects).map((group): Batch => ({ kind: "suspect", parts: group })),
-      ...this.#retries.map((group): Batch => ({ kind: "denied", parts: group })),
+      ...stillWanted(this.#suspects).map((group): PatchBatch => ({ kind: "suspect", parts: group })),
+      ...this.#retries.map((group): PatchBatch => ({ kind: "denied", parts: group })),
     ];
   }
 
-  noteAllowed(batch: Batch): void {
+  noteAllowed(batch: PatchBatch): void {
     this.#close(batch);
     for (const part of batch.parts) this.denied.delete(part);
     // The policy has changed, so the rest are worth a new search.
     if (batch.kind === "denied") this.forget();
   }
 
-  noteRefused(batch: Batch, reason: string, now: number): void {
+  noteRefused(batch: PatchBatch, reason: string, now: number): void {
     this.#close(batch);
     const [first, ...others] = batch.parts;
     if (batch.kind === "denied" || first === undefined) return;
@@ -85,7 +85,7 @@ export class Denials {
     this.#retryAt = now + backoffMs(++this.#rounds, undefined, { firstMs: 10_000, ceilingMs: 600_000 });
   }
 
-  #close({ kind, parts }: Batch): void {
+  #close({ kind, parts }: PatchBatch): void {
     const isOther = (group: readonly string[]): boolean => !group.some((part) => parts.includes(part));
     if (kind === "suspect") this.#suspects = this.#suspects.filter(isOther);
     if (kind === "denied") this.#retries.shift();

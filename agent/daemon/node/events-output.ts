@@ -1,9 +1,9 @@
 import type { Config } from "../../config/config.ts";
 import type { Departure } from "../../inventory/annotation.ts";
-import type { Entry } from "../../inventory/entry.ts";
+import type { InventoryEntry } from "../../inventory/entry.ts";
 import { ApiError } from "../../kube/api-error.ts";
-import { backoffMs } from "../../kube/backoff.ts";
-import { TokenBucket } from "../../kube/token-bucket.ts";
+import { backoffMs } from "../../kube/flowcontrol/backoff.ts";
+import { TokenBucket } from "../../kube/flowcontrol/token-bucket.ts";
 import type { Status } from "../../telemetry/status.ts";
 import { messageOf } from "../../text/errors.ts";
 import type { Output } from "../output.ts";
@@ -15,9 +15,9 @@ import type { Shortfall } from "./shortfalls.ts";
 
 const BURST = 10;
 const REFILL_MS = 30_000;
-const MOST_WAITING = 100;
+const MAX_WAITING = 100;
 // A server that has just started may refuse what it allows a moment later.
-const MOST_REFUSALS = 4;
+const MAX_REFUSALS = 4;
 
 /** Records Events about the Node in order, within a rate limit, and keeps them through an outage. */
 export class EventsOutput implements Output, Announcer {
@@ -38,7 +38,7 @@ export class EventsOutput implements Output, Announcer {
     private readonly onRecovery: () => void = () => {},
   ) {}
 
-  onArrival(entry: Entry): void {
+  onArrival(entry: InventoryEntry): void {
     this.#queue(arrivalNotice(entry, this.#date()));
   }
 
@@ -58,14 +58,14 @@ export class EventsOutput implements Output, Announcer {
     );
   }
 
-  take(_snapshot: Snapshot, { settings }: Config): void {
+  observe(_snapshot: Snapshot, { settings }: Config): void {
     this.#enabled = settings.events;
     if (this.#enabled) return;
     this.#waiting = [];
     this.#sending = undefined;
   }
 
-  async flush(): Promise<number | undefined> {
+  async reconcile(): Promise<number | undefined> {
     while (this.#sending || this.#waiting.length > 0) {
       const now = this.clock.now();
       if (now < this.#retryAt) return this.#retryAt;
@@ -92,15 +92,15 @@ export class EventsOutput implements Output, Announcer {
       await this.record(notice);
       if (this.#failures > 0) this.onRecovery();
       this.#failures = 0;
-      this.status.say("event", "warn", []);
+      this.status.logOnce("event", "warn", []);
     } catch (error) {
       this.status.countError("event");
-      this.status.say("event", "warn", [
+      this.status.logOnce("event", "warn", [
         `cannot record an Event: ${messageOf(error).replace(/events? "[^"]*"/, "the Event")}`,
       ]);
       this.#retryAt = this.clock.now() + backoffMs(++this.#failures, error, { firstMs: 1000 });
       const refused = error instanceof ApiError && [400, 403, 404, 422].includes(error.status);
-      if (!refused || ++this.#refusals < MOST_REFUSALS) return;
+      if (!refused || ++this.#refusals < MAX_REFUSALS) return;
     }
     this.#sending = undefined;
     this.#refusals = 0;
@@ -108,11 +108,11 @@ export class EventsOutput implements Output, Announcer {
 
   #queue(notice: KeyedNotice): void {
     this.#waiting.push(notice);
-    if (this.#waiting.length <= MOST_WAITING) return;
+    if (this.#waiting.length <= MAX_WAITING) return;
     const leastMissed = this.#waiting.findIndex(({ reason }) => reason === "DeviceAdded");
     this.#waiting.splice(Math.max(0, leastMissed), 1);
-    this.status.say("events-dropped", "warn", [
-      `more than ${MOST_WAITING} Events are waiting, so the oldest are dropped`,
+    this.status.logOnce("events-dropped", "warn", [
+      `more than ${MAX_WAITING} Events are waiting, so the oldest are dropped`,
     ]);
   }
 

@@ -13,11 +13,17 @@ interface Step {
 }
 
 /** Oldest and highest step first. */
-export type Hold = readonly Step[];
-export type Holds = ReadonlyMap<string, Hold>;
+export type GraceTimer = readonly Step[];
+export type GraceTimers = ReadonlyMap<string, GraceTimer>;
 
 /** What a hold becomes when `seen` are present of the `published`. Only a complete scan starts a step. */
-export function advanceHold(hold: Hold, seen: number, published: number, complete: boolean, now: number): Hold {
+export function advanceGrace(
+  hold: GraceTimer,
+  seen: number,
+  published: number,
+  complete: boolean,
+  now: number,
+): GraceTimer {
   const steps: Step[] = [];
   for (const step of complete ? [...hold, { atMost: seen, since: now }] : hold) {
     const atMost = Math.max(step.atMost, seen);
@@ -27,11 +33,11 @@ export function advanceHold(hold: Hold, seen: number, published: number, complet
 }
 
 /** How far the published number may fall by now, if at all. */
-export function releasedLevel(hold: Hold, timing: Timing): number | undefined {
+export function releasedLevel(hold: GraceTimer, timing: Timing): number | undefined {
   return hold.findLast((step) => dueAt(step, timing) <= timing.now)?.atMost;
 }
 
-export function nextRelease(holds: Holds, timing: Timing): number | undefined {
+export function nextRelease(holds: GraceTimers, timing: Timing): number | undefined {
   const dueTimes = [...holds.values()].flat().map((step) => dueAt(step, timing));
   return earliest(dueTimes.filter((due) => due > timing.now));
 }

@@ -2,15 +2,15 @@ import type { Config } from "../../config/config.ts";
 import { type Departure, INVENTORY, parseInventory, unfold } from "../../inventory/annotation.ts";
 import { compareEntries } from "../../inventory/compare.ts";
 import { keepDepartures, withoutReturned } from "../../inventory/departures.ts";
-import { type Entry, entriesOf, entryOf } from "../../inventory/entry.ts";
-import type { NodeMetadata } from "../../kube/objects.ts";
+import { entriesOf, entryOf, type InventoryEntry } from "../../inventory/entry.ts";
+import type { NodeMetadata } from "../../kube/types/core.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { type Clock, timingOf } from "./clock.ts";
-import { type Holds, nextRelease } from "./grace.ts";
+import { type GraceTimers, nextRelease } from "./grace.ts";
 import { settleEntries, shownAs } from "./settle.ts";
 
 export interface HistoryListener {
-  onArrival(entry: Entry): void;
+  onArrival(entry: InventoryEntry): void;
   onDeparture(departure: Departure): void;
 }
 
@@ -23,13 +23,13 @@ export class DeviceHistory {
   departures: readonly Departure[] = [];
   dueAt: number | undefined;
   /** Undefined until the first complete scan, which only sets the scene. */
-  #present: readonly Entry[] | undefined;
-  #holds: Holds = new Map();
+  #present: readonly InventoryEntry[] | undefined;
+  #holds: GraceTimers = new Map();
   /** What the annotation listed when it was first read, until a complete scan has been compared with that. */
-  #recalled: { readonly entries: readonly Entry[]; readonly whole: boolean } | undefined;
+  #recalled: { readonly entries: readonly InventoryEntry[]; readonly whole: boolean } | undefined;
   #nodeRead = false;
   /** The recalled entries that this process has never seen. */
-  #unobserved = new WeakSet<Entry>();
+  #unobserved = new WeakSet<InventoryEntry>();
   #last: Reach | undefined;
 
   constructor(
@@ -84,7 +84,10 @@ export class DeviceHistory {
   }
 
   /** Adds the devices that have gone since the annotation was written, to wait out a grace like any other. */
-  #joinRecalled(present: readonly Entry[], shown: (entry: Entry) => Entry): readonly Entry[] {
+  #joinRecalled(
+    present: readonly InventoryEntry[],
+    shown: (entry: InventoryEntry) => InventoryEntry,
+  ): readonly InventoryEntry[] {
     if (!this.#recalled) return present;
     const { entries, whole } = this.#recalled;
     this.#recalled = undefined;
@@ -118,10 +121,10 @@ function reachOf({ devices, excluded }: Snapshot, { scan }: Config): Reach {
 }
 
 /** For an entry that the scan did not list. */
-function isAbsent(entry: Entry, { buses, unlisted }: Reach): boolean {
+function isAbsent(entry: InventoryEntry, { buses, unlisted }: Reach): boolean {
   return buses.has(entry.bus) && !unlisted.has(placeOf(entry));
 }
 
-function placeOf({ bus, vendorId, productId, port }: Entry): string {
+function placeOf({ bus, vendorId, productId, port }: InventoryEntry): string {
   return JSON.stringify([bus, vendorId, productId, port]);
 }

@@ -1,26 +1,26 @@
 import type { Counter, Gauge } from "prom-client";
 import type { Config } from "../../config/config.ts";
 import { ApiError } from "../../kube/api-error.ts";
-import { backoffMs } from "../../kube/backoff.ts";
-import type { NodePatch } from "../../kube/objects.ts";
+import { backoffMs } from "../../kube/flowcontrol/backoff.ts";
+import type { NodePatch } from "../../kube/types/core.ts";
 import type { Status } from "../../telemetry/status.ts";
 import { messageOf } from "../../text/errors.ts";
 import type { Controls, Output } from "../output.ts";
 import type { Snapshot } from "../snapshot.ts";
 import type { Absences } from "./absences.ts";
 import { type Clock, timingOf } from "./clock.ts";
+import { ConflictDetector } from "./conflict-detector.ts";
 import type { NodeAccess } from "./own-node.ts";
 import type { Changes } from "./patch.ts";
 import { Planner } from "./planner.ts";
-import { Rivals } from "./rivals.ts";
 import { type Step, Writer } from "./writer.ts";
 
-const MOST_KEYS_SHOWN = 10;
+const MAX_KEYS_SHOWN = 10;
 
 /** Keeps the Node's labels and annotations in step with the latest snapshot. */
 export class NodeOutput implements Output {
   readonly #planner = new Planner();
-  readonly #rivals = new Rivals();
+  readonly #conflicts = new ConflictDetector();
   readonly #writer: Writer;
   readonly #metrics: Record<"labels" | "denied" | "lastSuccess", Gauge> & { readonly writes: Counter };
   #controls: Controls | undefined;
@@ -62,14 +62,14 @@ export class NodeOutput implements Output {
   start(controls: Controls): void {
     this.#controls = controls;
     const onChange = (): void => {
-      this.status.say("watch", "warn", []);
+      this.status.logOnce("watch", "warn", []);
       this.noteServerIsUp();
       // Drift is repaired from a new scan, as the device may be what has changed.
       void controls.rescan();
     };
     const onError = (error: unknown): void => {
       this.status.countError("api");
-      this.status.say("watch", "warn", [`cannot watch the Node, and will keep trying: ${messageOf(error)}`]);
+      this.status.logOnce("watch", "warn", [`cannot watch the Node, and will keep trying: ${messageOf(error)}`]);
     };
     void this.node.watch({ onChange, onError }, controls.signal);
   }
@@ -81,7 +81,7 @@ export class NodeOutput implements Output {
     void this.#controls?.rescan();
   }
 
-  take(snapshot: Snapshot, config: Config): void {
+  observe(snapshot: Snapshot, config: Config): void {
     // A new config usually comes with a new policy.
     if (config !== this.#latest?.config) this.#writer.denials.forget();
     // A device that the kernel announced has not been missing, even if it was gone again before the scan.
@@ -90,22 +90,22 @@ export class NodeOutput implements Output {
     this.#changes = this.#plan(snapshot, config);
     if (snapshot.glance) return;
     this.#metrics.labels.set(snapshot.labels.size);
-    this.status.say("labels", "warn", snapshot.warnings);
+    this.status.logOnce("labels", "warn", snapshot.warnings);
   }
 
-  async flush(): Promise<number | undefined> {
+  async reconcile(): Promise<number | undefined> {
     if (this.clock.now() < this.#retryAt) return this.#retryAt;
     try {
       const step = await this.publish();
       this.#failures = 0;
       this.#lastError = undefined;
-      this.status.say("api", "error", []);
+      this.status.logOnce("api", "error", []);
       return step.did === "wait" ? this.clock.now() + step.ms : this.#writer.denials.retryAt;
     } catch (error) {
       this.#lastError = error;
       this.#retryAt = this.clock.now() + backoffMs(++this.#failures, error);
       this.status.countError("api");
-      this.status.say("api", "error", [messageOf(error)]);
+      this.status.logOnce("api", "error", [messageOf(error)]);
       return this.#retryAt;
     }
   }
@@ -137,7 +137,7 @@ export class NodeOutput implements Output {
   /** The same snapshot, against a Node that a request has shown anew. A grace that this starts needs a scan to time it. */
   #replan(snapshot: Snapshot, config: Config): Changes | undefined {
     const before = [this.rescanAt, this.absences.rescanAt];
-    if (!this.absences.current) this.absences.take({ ...snapshot, withFleeting: undefined }, config);
+    if (!this.absences.current) this.absences.observe({ ...snapshot, withFleeting: undefined }, config);
     const changes = this.#plan(snapshot, config);
     const after = [this.rescanAt, this.absences.rescanAt];
     if (after.some((time, index) => time !== undefined && time !== before[index])) void this.#controls?.rescan();
@@ -158,7 +158,7 @@ export class NodeOutput implements Output {
     const set = Object.fromEntries(changes.filter(([, value]) => value !== null));
     const removed = changes.filter(([, value]) => value === null).map(([key]) => key);
     this.status.log.info({ set, removed, annotations: Object.keys(patch.annotations) }, "updated the Node");
-    const contested = this.#rivals.noteApplied(patch, this.clock.now()).slice(0, MOST_KEYS_SHOWN).join(", ");
+    const contested = this.#conflicts.noteApplied(patch, this.clock.now()).slice(0, MAX_KEYS_SHOWN).join(", ");
     if (contested)
       this.status.log.warn(
         `something else keeps changing ${contested} on this Node; kubectl get node --show-managed-fields -o yaml may say what`,
@@ -168,11 +168,11 @@ export class NodeOutput implements Output {
   #report(changes: Changes, snapshot: Snapshot, upToDate: boolean): void {
     const { status, denied } = this;
     this.#metrics.denied.set(denied.size);
-    status.say("plan", "warn", changes.warnings);
+    status.logOnce("plan", "warn", changes.warnings);
     const denials = [...denied].map(
       ([part, reason]) => `the API server denies ${part}, so the rest go without it: ${reason}`,
     );
-    status.say("denied", "error", denials);
+    status.logOnce("denied", "error", denials);
     if (!snapshot.complete || !(upToDate || this.#writer.denials.searching)) return;
     if (!status.ready) status.log.info({ labels: snapshot.labels.size }, "labels are up to date");
     status.ready = true;

@@ -1,13 +1,13 @@
 import type { Departure } from "../../inventory/annotation.ts";
 import { seatOf } from "../../inventory/departures.ts";
-import type { Entry } from "../../inventory/entry.ts";
-import type { Notice } from "../../kube/events.ts";
+import type { InventoryEntry } from "../../inventory/entry.ts";
+import type { EventRecord } from "../../kube/requests/events.ts";
 import type { Shortfall } from "./shortfalls.ts";
 
 /** The key makes a second try harmless. */
-export type KeyedNotice = Notice & { readonly key: string };
+export type KeyedNotice = EventRecord & { readonly key: string };
 
-export function arrivalNotice(entry: Entry, at: string): KeyedNotice {
+export function arrivalNotice(entry: InventoryEntry, at: string): KeyedNotice {
   const message = `${describe(entry)} arrived at ${entry.port}`;
   return { type: "Normal", reason: "DeviceAdded", message, at, key: at + seatOf(entry) };
 }
@@ -26,7 +26,7 @@ export function shortfallNotice({ name, expected, missing }: Shortfall, at: stri
     : { type: "Normal", reason: "DeviceRestored", message: `${name} is back: ${counts}`, ...common };
 }
 
-function describe({ bus, vendorId, productId, product, names }: Entry): string {
+function describe({ bus, vendorId, productId, product, names }: InventoryEntry): string {
   const details = [product?.slice(0, 126), names?.join(", ")].filter(Boolean).join("; ");
   return `${bus} device${vendorId ? ` ${vendorId}:${productId}` : ""}${details ? ` (${details})` : ""}`;
 }

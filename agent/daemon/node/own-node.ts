@@ -1,7 +1,7 @@
 import { ApiError } from "../../kube/api-error.ts";
 import { type ApiClient, METADATA } from "../../kube/client.ts";
-import { Mirror, type MirrorListener } from "../../kube/mirror.ts";
-import type { Node, NodeMetadata, NodePatch } from "../../kube/objects.ts";
+import { Informer, type InformerHandler } from "../../kube/informer.ts";
+import type { Node, NodeMetadata, NodePatch } from "../../kube/types/core.ts";
 import { Failure } from "../../text/errors.ts";
 
 const NODES = "/api/v1/nodes";
@@ -13,19 +13,19 @@ export interface NodeAccess {
   missing(): Error;
   refresh(): Promise<unknown>;
   patch(patch: NodePatch, dryRun: boolean): Promise<void>;
-  watch(listener: MirrorListener, signal: AbortSignal): Promise<void>;
+  watch(listener: InformerHandler, signal: AbortSignal): Promise<void>;
 }
 
 /** The agent's own Node, as last seen. A list by name stands in for a get, as it gives a version to watch from even when there is no Node. */
 export class OwnNode implements NodeAccess {
-  readonly #mirror: Mirror<Node, NodeMetadata>;
+  readonly #informer: Informer<Node, NodeMetadata>;
   #sure = false;
 
   constructor(
     private readonly client: ApiClient,
     readonly name: string,
   ) {
-    this.#mirror = new Mirror(client, {
+    this.#informer = new Informer(client, {
       path: NODES,
       query: { fieldSelector: `metadata.name=${name}` },
       metadataOnly: true,
@@ -35,7 +35,7 @@ export class OwnNode implements NodeAccess {
   }
 
   get metadata(): NodeMetadata | undefined {
-    return this.#mirror.items.get(this.name);
+    return this.#informer.items.get(this.name);
   }
 
   get sure(): boolean {
@@ -49,7 +49,7 @@ export class OwnNode implements NodeAccess {
   }
 
   async refresh(): Promise<void> {
-    await this.#mirror.refresh();
+    await this.#informer.refresh();
     this.#sure = true;
   }
 
@@ -61,7 +61,7 @@ export class OwnNode implements NodeAccess {
         body: { metadata: patch },
         retry: false,
       });
-      if (!dryRun) this.#mirror.noteWritten(reply);
+      if (!dryRun) this.#informer.noteWritten(reply);
     } catch (error) {
       const refused = error instanceof ApiError && error.status < 500 && error.status !== 404;
       if (!refused) this.#sure = false;
@@ -69,7 +69,7 @@ export class OwnNode implements NodeAccess {
     }
   }
 
-  watch({ onChange, onError }: MirrorListener, signal: AbortSignal): Promise<void> {
+  watch({ onChange, onError }: InformerHandler, signal: AbortSignal): Promise<void> {
     let listed = false;
     const heard = (): void => {
       // The watch's own first list saves the first pass a request.
@@ -77,6 +77,6 @@ export class OwnNode implements NodeAccess {
       listed = true;
       onChange();
     };
-    return this.#mirror.run({ onChange: heard, onError }, signal);
+    return this.#informer.run({ onChange: heard, onError }, signal);
   }
 }

@@ -1,10 +1,10 @@
 import { INVENTORY } from "../../inventory/annotation.ts";
-import type { NodePatch } from "../../kube/objects.ts";
+import type { NodePatch } from "../../kube/types/core.ts";
 import { formatOwned, OWNED } from "../../labels/ownership.ts";
+import type { FittedAnnotations } from "./annotation-size.ts";
 import type { LabelPlan } from "./plan.ts";
-import type { Room } from "./room.ts";
 
-export interface Changes extends Room {
+export interface Changes extends FittedAnnotations {
   readonly labels: LabelPlan;
   readonly complete: boolean;
 }

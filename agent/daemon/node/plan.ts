@@ -1,9 +1,9 @@
-import type { NodeMetadata } from "../../kube/objects.ts";
+import type { NodeMetadata } from "../../kube/types/core.ts";
 import type { DeviceLabels } from "../../labels/device-labels.ts";
 import { limitLabels } from "../../labels/limit.ts";
 import { OWNED, type Owned, parseOwned } from "../../labels/ownership.ts";
 import { nfdOwnedKeys } from "../../nfd/owned.ts";
-import { advanceHold, type Hold, type Holds, releasedLevel, type Timing } from "./grace.ts";
+import { advanceGrace, type GraceTimer, type GraceTimers, releasedLevel, type Timing } from "./grace.ts";
 
 /** The labels that one snapshot gives the Node. */
 export interface NodeLabels extends Pick<DeviceLabels, "labels" | "named"> {
@@ -17,7 +17,7 @@ export interface NodeLabels extends Pick<DeviceLabels, "labels" | "named"> {
 
 /** What one pass hands to the next. */
 export interface LabelMemory {
-  readonly holds: Holds;
+  readonly holds: GraceTimers;
   /** The keys known to be the agent's, should the annotation be lost, with the value that it last gave each. */
   readonly written: ReadonlyMap<string, string>;
 }
@@ -45,7 +45,7 @@ export function planLabels(node: NodeMetadata, given: NodeLabels, memory: LabelM
   const wanted = limitLabels(given, ours);
 
   const changes = new Map<string, string | null>();
-  const holds = new Map<string, Hold>();
+  const holds = new Map<string, GraceTimer>();
   const written = new Map<string, string>();
   for (const [key, value] of wanted.labels) if (!published.has(key)) changes.set(key, value);
   for (const key of ours) {
@@ -62,7 +62,7 @@ export function planLabels(node: NodeMetadata, given: NodeLabels, memory: LabelM
       changes.set(key, next ?? null);
       continue;
     }
-    const hold = advanceHold(memory.holds.get(key) ?? [], loss.seen, loss.published, given.complete, timing.now);
+    const hold = advanceGrace(memory.holds.get(key) ?? [], loss.seen, loss.published, given.complete, timing.now);
     if (hold.length > 0) holds.set(key, hold);
     const level = given.complete ? releasedLevel(hold, timing) : undefined;
     if (level !== undefined) changes.set(key, level > 0 ? String(level) : (next ?? null));

@@ -1,14 +1,14 @@
 import type { Config } from "../../config/config.ts";
 import { type Departure, INVENTORY } from "../../inventory/annotation.ts";
 import { entriesOf } from "../../inventory/entry.ts";
-import type { NodeMetadata, NodePatch } from "../../kube/objects.ts";
+import type { NodeMetadata, NodePatch } from "../../kube/types/core.ts";
 import { missingKey, missingName } from "../../labels/missing.ts";
 import type { Snapshot } from "../snapshot.ts";
-import { earliest, type Holds, nextRelease, type Timing } from "./grace.ts";
+import { fitAnnotations } from "./annotation-size.ts";
+import { earliest, type GraceTimers, nextRelease, type Timing } from "./grace.ts";
 import type { Changes } from "./patch.ts";
 import { type LabelMemory, NO_MEMORY, type NodeLabels, planLabels, withSent } from "./plan.ts";
 import { planInventory } from "./plan-inventory.ts";
-import { fitAnnotations } from "./room.ts";
 import type { Shortfall } from "./shortfalls.ts";
 
 export interface Absent {
@@ -20,7 +20,7 @@ export interface Absent {
 export class Planner {
   dueAt: number | undefined;
   #labels: LabelMemory = NO_MEMORY;
-  #inventoryHolds: Holds = new Map();
+  #inventoryHolds: GraceTimers = new Map();
   #uid: string | undefined;
 
   plan(node: NodeMetadata, snapshot: Snapshot, config: Config, absent: Absent, timing: Timing): Changes {

@@ -1,33 +1,38 @@
 import type { AnnotationMode } from "../../inventory/annotation.ts";
 import { compareEntries } from "../../inventory/compare.ts";
-import { type Entry, keyOf, withoutSerial } from "../../inventory/entry.ts";
-import { advanceHold, type Hold, type Holds, releasedLevel, type Timing } from "./grace.ts";
+import { entryKey, type InventoryEntry, withoutSerial } from "../../inventory/entry.ts";
+import { advanceGrace, type GraceTimer, type GraceTimers, releasedLevel, type Timing } from "./grace.ts";
 
-export interface Sighting {
-  readonly entries: readonly Entry[];
+export interface ObservedEntries {
+  readonly entries: readonly InventoryEntry[];
   readonly complete: boolean;
 }
 
 export interface Settled {
-  readonly entries: readonly Entry[];
-  readonly arrived: readonly Entry[];
+  readonly entries: readonly InventoryEntry[];
+  readonly arrived: readonly InventoryEntry[];
   /** Each with the time at which scans began to miss it. */
-  readonly left: readonly { readonly entry: Entry; readonly since: number }[];
-  readonly holds: Map<string, Hold>;
+  readonly left: readonly { readonly entry: InventoryEntry; readonly since: number }[];
+  readonly holds: Map<string, GraceTimer>;
 }
 
 /** The devices to show: arrivals at once, and departures only after the grace, like labels. */
-export function settleEntries(before: readonly Entry[], seen: Sighting, held: Holds, timing: Timing): Settled {
+export function settleEntries(
+  before: readonly InventoryEntry[],
+  seen: ObservedEntries,
+  held: GraceTimers,
+  timing: Timing,
+): Settled {
   const { stayed, arrived, faded } = compareEntries(before, seen.entries);
   const entries = [...stayed, ...arrived];
   const left: Settled["left"][number][] = [];
-  const holds = new Map<string, Hold>();
+  const holds = new Map<string, GraceTimer>();
   const twins = new Map<string, number>();
   for (const device of faded) {
-    const key = keyOf(device.before);
+    const key = entryKey(device.before);
     twins.set(key, (twins.get(key) ?? 0) + 1);
     const name = `${twins.get(key)}${key}`;
-    const hold = advanceHold(held.get(name) ?? [], 0, 1, seen.complete, timing.now);
+    const hold = advanceGrace(held.get(name) ?? [], 0, 1, seen.complete, timing.now);
     holds.set(name, hold);
     if (!seen.complete || releasedLevel(hold, timing) === undefined) entries.push(device.before);
     else if (device.now) entries.push(device.now);
@@ -37,6 +42,6 @@ export function settleEntries(before: readonly Entry[], seen: Sighting, held: Ho
 }
 
 /** An entry as the cluster may see it. */
-export function shownAs(mode: AnnotationMode): (entry: Entry) => Entry {
+export function shownAs(mode: AnnotationMode): (entry: InventoryEntry) => InventoryEntry {
   return mode === "no-serials" ? withoutSerial : (entry) => entry;
 }

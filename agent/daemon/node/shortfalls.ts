@@ -1,9 +1,9 @@
 import type { Config } from "../../config/config.ts";
 import type { Expectation } from "../../config/expect.ts";
-import type { NodeMetadata } from "../../kube/objects.ts";
+import type { NodeMetadata } from "../../kube/types/core.ts";
 import { missingKey } from "../../labels/missing.ts";
 import { countNames, type Snapshot } from "../snapshot.ts";
-import { advanceHold, type Hold, nextRelease, releasedLevel, type Timing } from "./grace.ts";
+import { advanceGrace, type GraceTimer, nextRelease, releasedLevel, type Timing } from "./grace.ts";
 
 export interface Shortfall {
   readonly name: string;
@@ -12,7 +12,7 @@ export interface Shortfall {
 }
 
 /** For each name that this Node is expected to have; `missing` is 0 where it has enough. */
-export type Shortfalls = ReadonlyMap<string, Shortfall & { readonly hold: Hold }>;
+export type Shortfalls = ReadonlyMap<string, Shortfall & { readonly hold: GraceTimer }>;
 
 export interface ShortfallPlan {
   readonly shortfalls: Shortfalls;
@@ -32,7 +32,7 @@ export function planShortfalls(
 ): ShortfallPlan {
   const labels = new Map(Object.entries(node.labels ?? {}));
   const wanted = expectedCounts(config.expectations, labels);
-  const shortfalls = new Map<string, Shortfall & { hold: Hold }>();
+  const shortfalls = new Map<string, Shortfall & { hold: GraceTimer }>();
   if (wanted.size === 0) return { shortfalls, news: [], dueAt: undefined };
 
   const [counts, glimpsed] = [countNames(snapshot), countNames(snapshot.withFleeting ?? snapshot)];
@@ -46,8 +46,8 @@ export function planShortfalls(
     const [seen, credited] = [counts.get(name) ?? 0, Math.max(0, expected - was)];
     // A device may have come back while it could not be seen, so the grace starts again.
     const goesOn = last?.expected === expected && (snapshot.complete || snapshot.glance);
-    const kept = advanceHold(goesOn ? last.hold : [], glimpsed.get(name) ?? 0, credited, false, timing.now);
-    const hold = advanceHold(kept, seen, credited, snapshot.complete, timing.now);
+    const kept = advanceGrace(goesOn ? last.hold : [], glimpsed.get(name) ?? 0, credited, false, timing.now);
+    const hold = advanceGrace(kept, seen, credited, snapshot.complete, timing.now);
     const present = Math.max(seen, (snapshot.complete ? releasedLevel(hold, timing) : undefined) ?? credited);
     const missing = Math.max(0, expected - present);
     shortfalls.set(name, { name, expected, missing, hold: hold.filter(({ atMost }) => atMost < present) });

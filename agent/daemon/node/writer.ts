@@ -1,7 +1,7 @@
 import { ApiError } from "../../kube/api-error.ts";
-import type { NodePatch } from "../../kube/objects.ts";
-import { TokenBucket } from "../../kube/token-bucket.ts";
-import { type Batch, Denials } from "./denials.ts";
+import { TokenBucket } from "../../kube/flowcontrol/token-bucket.ts";
+import type { NodePatch } from "../../kube/types/core.ts";
+import { Denials, type PatchBatch } from "./denials.ts";
 import { type Changes, partsOf, patchFor } from "./patch.ts";
 
 export type SendPatch = (patch: NodePatch, dryRun: boolean) => Promise<void>;
@@ -24,7 +24,7 @@ export class Writer {
   readonly denials = new Denials();
   readonly #bucket = new TokenBucket(BURST, REFILL_MS);
   /** A refusal that may be no key's fault, until an empty patch has shown which. */
-  #unexplained: { readonly batch: Batch; readonly refusal: ApiError } | undefined;
+  #unexplained: { readonly batch: PatchBatch; readonly refusal: ApiError } | undefined;
 
   constructor(
     private readonly send: SendPatch,
@@ -41,7 +41,7 @@ export class Writer {
     return { did: "nothing" };
   }
 
-  async #write(batch: Batch, patch: NodePatch): Promise<Step> {
+  async #write(batch: PatchBatch, patch: NodePatch): Promise<Step> {
     const adds = Object.values(patch.labels).some((value) => value !== null);
     const reserve = batch.kind === "suspect" ? SEARCH_RESERVE : batch.kind === "fresh" && adds ? 0 : RESERVE;
     const ms = this.#bucket.take(this.now(), reserve);
@@ -58,7 +58,7 @@ export class Writer {
   }
 
   /** If even an empty dry run is refused, no key is to blame. */
-  async #explain({ batch, refusal }: { readonly batch: Batch; readonly refusal: ApiError }): Promise<Step> {
+  async #explain({ batch, refusal }: { readonly batch: PatchBatch; readonly refusal: ApiError }): Promise<Step> {
     const ms = this.#bucket.take(this.now());
     if (ms > 0) return { did: "wait", ms };
     this.#unexplained = undefined;

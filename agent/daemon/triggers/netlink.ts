@@ -23,7 +23,7 @@ const NETLINK_KOBJECT_UEVENT = 15;
 // Group 2 is udevd's, which a pod does not hear.
 const KERNEL_GROUP = 1;
 // Lets the event loop breathe in a storm; the rest are read on its next turn.
-const MOST_AT_ONCE = 1024;
+const MAX_AT_ONCE = 1024;
 
 /** Listens to the kernel's uevents on the event loop. Node's own sockets reject a netlink descriptor, so libc is called directly. */
 export async function listenToKernel(listener: NetlinkListener, signal: AbortSignal): Promise<void> {
@@ -51,7 +51,7 @@ export async function listenToKernel(listener: NetlinkListener, signal: AbortSig
   const drain = (status: number): void => {
     const messages: string[] = [];
     let overflowed = false;
-    for (let reads = 0; reads < MOST_AT_ONCE; reads++) {
+    for (let reads = 0; reads < MAX_AT_ONCE; reads++) {
       const bytes = Number(receive(fd, buffer, buffer.length, 0));
       const errno = bytes < 0 ? koffi.errno() : 0;
       if (errno === 0) messages.push(buffer.toString("latin1", 0, bytes));

@@ -1,4 +1,4 @@
-const LONGEST_WAIT_MS = 3_600_000;
+const MAX_WAIT_MS = 3_600_000;
 
 /**
  * Calls `onTick` on a cron schedule. node-cron says when, but the timer is ours:
@@ -23,7 +23,7 @@ export class Poll {
     const arm = (): void => {
       const waitMs = msToNext(Date.now());
       // A timer may fire a millisecond early, and would then find the same slot again.
-      this.#timer = setTimeout(fire, Math.min(waitMs, LONGEST_WAIT_MS) + 2, waitMs <= LONGEST_WAIT_MS);
+      this.#timer = setTimeout(fire, Math.min(waitMs, MAX_WAIT_MS) + 2, waitMs <= MAX_WAIT_MS);
     };
     const fire = (due: boolean): void => {
       arm();

@@ -4,7 +4,7 @@ import { Server, ServerCredentials } from "@grpc/grpc-js";
 import { DevicePlugin } from "../../../agent/daemon/kubelet/api/device_plugin_pb.ts";
 import { PodResourcesLister } from "../../../agent/daemon/kubelet/api/pod_resources_pb.ts";
 import { Registration } from "../../../agent/daemon/kubelet/api/registration_pb.ts";
-import { call, connect, definitionOf, implement } from "../../../agent/daemon/kubelet/grpc.ts";
+import { call, connect, definitionOf, implement } from "../../../agent/daemon/kubelet/grpc/grpc.ts";
 import { waitFor } from "../../support/wait.ts";
 
 const TIMEOUT_MS = 30_000;

@@ -2,9 +2,9 @@ import { renameSync, writeFileSync } from "node:fs";
 import { onTestFinished } from "vitest";
 import { loadConfig } from "../../../agent/config/config.ts";
 import { runDaemon } from "../../../agent/daemon/daemon.ts";
+import type { PluginApi } from "../../../agent/daemon/kubelet/allocation/allocations.ts";
 import { DevicePluginOutput } from "../../../agent/daemon/kubelet/device-plugin/output.ts";
-import type { Api } from "../../../agent/daemon/kubelet/holds.ts";
-import { openHandover } from "../../../agent/daemon/kubelet/open-handover.ts";
+import { openDeviceState } from "../../../agent/daemon/kubelet/open-device-state.ts";
 import { LiveConfig } from "../../../agent/daemon/live-config.ts";
 import type { Output } from "../../../agent/daemon/output.ts";
 import { Scanner } from "../../../agent/devices/scanner.ts";
@@ -31,17 +31,17 @@ export async function createRig(config: object) {
   };
   configure(config);
 
-  async function start(calls = {}, { api = "device-plugin" as Api, output = devicePlugin } = {}) {
+  async function start(calls = {}, { api = "device-plugin" as PluginApi, output = devicePlugin } = {}) {
     const flags = { config: `${dir}/config.json`, sysfsRoot: machine.root, pollSchedule: "* * * * * *" };
     const sources = { flags, env: {}, platform: "linux" };
     const logs: { level: string; msg: string }[] = [];
     const status = new Status(createLogger("info", (line) => logs.push(JSON.parse(line))));
-    const parts = openHandover(api, folders, { makeNode, lock: () => true, ...calls }, status);
+    const parts = openDeviceState(api, folders, { makeNode, lock: () => true, ...calls }, status);
     const ended = new AbortController();
     const running = runDaemon({
       config: new LiveConfig(await loadConfig(sources), sources, status),
       scanner: new Scanner({ platform: "linux", execPath: "", distDir: "" }),
-      outputs: [parts.handover, output({ ...parts, status, now: () => performance.now() })],
+      outputs: [parts.deviceState, output({ ...parts, status, now: () => performance.now() })],
       status,
       signal: ended.signal,
     });

@@ -1,9 +1,9 @@
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { loadConfig } from "../../../agent/config/config.ts";
-import { DeviceNodes } from "../../../agent/daemon/kubelet/device-nodes.ts";
-import { Handover } from "../../../agent/daemon/kubelet/handover.ts";
-import type { Hold } from "../../../agent/daemon/kubelet/holds.ts";
-import { RecordFile } from "../../../agent/daemon/kubelet/record.ts";
+import type { Allocation } from "../../../agent/daemon/kubelet/allocation/allocations.ts";
+import { Checkpoint } from "../../../agent/daemon/kubelet/allocation/checkpoint.ts";
+import { DeviceNodes } from "../../../agent/daemon/kubelet/container/device-nodes.ts";
+import { DeviceState } from "../../../agent/daemon/kubelet/device-state.ts";
 import { snapshotOf } from "../../../agent/daemon/snapshot.ts";
 import type { Scan } from "../../../agent/devices/device.ts";
 import { Scanner } from "../../../agent/devices/scanner.ts";
@@ -22,30 +22,30 @@ export async function createStepped(dir: string, content: object, sysfsRoot = `$
   };
   let config = await load(content);
   let now = 0;
-  const listed = new Set<Hold>();
+  const listed = new Set<Allocation>();
   const open = () => {
     const status = new Status(createLogger("silent", () => {}));
-    const [nodes, record] = [new DeviceNodes(`${dir}/run`, makeNode), new RecordFile(`${dir}/record.json`, status)];
-    return new Handover({
+    const [nodes, record] = [new DeviceNodes(`${dir}/run`, makeNode), new Checkpoint(`${dir}/record.json`, status)];
+    return new DeviceState({
       api: "device-plugin",
       nodes,
       record,
       status,
       now: () => now,
-      listHolds: async () => [...listed],
+      listAllocations: async () => [...listed],
     });
   };
 
   const stepped = {
     machine,
-    handover: open(),
+    deviceState: open(),
 
     async configure(next: object) {
       config = await load(next);
     },
 
     restart() {
-      stepped.handover = open();
+      stepped.deviceState = open();
     },
 
     /** What a reboot does to /run. */
@@ -55,8 +55,8 @@ export async function createStepped(dir: string, content: object, sysfsRoot = `$
     },
 
     async scan(alter = (scan: Scan) => scan) {
-      stepped.handover.take(snapshotOf(alter(await scanner.scan(config.scan)), config), config);
-      await stepped.handover.flush();
+      stepped.deviceState.observe(snapshotOf(alter(await scanner.scan(config.scan)), config), config);
+      await stepped.deviceState.reconcile();
     },
 
     /** Scans until arrivals are confirmed and settled, and ended holders are gone. Gives the available shares. */
@@ -67,11 +67,11 @@ export async function createStepped(dir: string, content: object, sysfsRoot = `$
       return stepped.available();
     },
 
-    available: () => (stepped.handover.shares ?? []).filter((share) => share.available).map(({ id }) => id),
+    available: () => (stepped.deviceState.shares ?? []).filter((share) => share.available).map(({ id }) => id),
 
     allocate(...ids: string[]) {
-      const edits = stepped.handover.hold(ids);
-      const holds = stepped.handover.holds.slice(-ids.length).map((hold) => ({ ...hold, slots: [] }));
+      const edits = stepped.deviceState.hold(ids);
+      const holds = stepped.deviceState.holds.slice(-ids.length).map((hold) => ({ ...hold, slots: [] }));
       for (const hold of holds) listed.add(hold);
       const numbers = () =>
         Object.fromEntries(edits.devices.map((node) => [node.containerPath, numberAt(node.hostPath)]));

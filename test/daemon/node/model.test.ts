@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { applyPatch } from "../../../agent/daemon/node/rehearsal.ts";
+import { applyPatch } from "../../../agent/daemon/node/dry-run-node.ts";
 import type { Device } from "../../../agent/devices/device.ts";
 import { configFrom, usb } from "../../support/devices.ts";
 import { Simulation } from "./simulation.ts";

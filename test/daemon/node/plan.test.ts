@@ -1,10 +1,10 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { applyPatch } from "../../../agent/daemon/node/dry-run-node.ts";
 import { patchFor } from "../../../agent/daemon/node/patch.ts";
 import { NO_MEMORY, planLabels } from "../../../agent/daemon/node/plan.ts";
-import { applyPatch } from "../../../agent/daemon/node/rehearsal.ts";
 import { type Inventory, parseInventory } from "../../../agent/inventory/annotation.ts";
-import type { NodeMetadata } from "../../../agent/kube/objects.ts";
+import type { NodeMetadata } from "../../../agent/kube/types/core.ts";
 import { formatOwned } from "../../../agent/labels/ownership.ts";
 import { configFrom, pci, usb } from "../../support/devices.ts";
 import { Simulation } from "./simulation.ts";

@@ -1,12 +1,12 @@
 import type { Config } from "../../../agent/config/config.ts";
+import { applyPatch } from "../../../agent/daemon/node/dry-run-node.ts";
 import type { KeyedNotice } from "../../../agent/daemon/node/notices.ts";
 import { clusterOutputs } from "../../../agent/daemon/node/outputs.ts";
-import { applyPatch } from "../../../agent/daemon/node/rehearsal.ts";
 import type { Output } from "../../../agent/daemon/output.ts";
 import { snapshotOf } from "../../../agent/daemon/snapshot.ts";
 import type { Device, UsbDevice } from "../../../agent/devices/device.ts";
 import { ApiError } from "../../../agent/kube/api-error.ts";
-import type { NodeMetadata, NodePatch } from "../../../agent/kube/objects.ts";
+import type { NodeMetadata, NodePatch } from "../../../agent/kube/types/core.ts";
 import { createLogger } from "../../../agent/telemetry/logger.ts";
 import { Status } from "../../../agent/telemetry/status.ts";
 
@@ -99,7 +99,7 @@ export class Simulation {
     const rescan = async () => {
       this.#scanAt = this.now;
     };
-    for (const output of this.#outputs) output.start?.({ signal: new AbortController().signal, flush() {}, rescan });
+    for (const output of this.#outputs) output.start?.({ signal: new AbortController().signal, requeue() {}, rescan });
   }
 
   get nextAt() {
@@ -125,7 +125,7 @@ export class Simulation {
     const flushes = [];
     this.#scanAt = this.now + 300_000;
     for (const output of this.#outputs) {
-      output.take(snapshot, this.config);
+      output.observe(snapshot, this.config);
       if ((output.rescanAt ?? Infinity) <= this.now) throw new Error("an output asks for scans without end");
       this.#scanAt = Math.min(this.#scanAt, output.rescanAt ?? this.#scanAt);
       flushes.push(this.#flush(output));
@@ -145,7 +145,7 @@ export class Simulation {
   }
 
   async #flush(output: Output) {
-    this.#flushAt.set(output, await output.flush?.());
+    this.#flushAt.set(output, await output.reconcile?.());
   }
 
   async see(...devices: Device[]) {

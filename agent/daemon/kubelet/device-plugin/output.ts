@@ -1,6 +1,6 @@
 import { messageOf } from "../../../text/errors.ts";
 import type { Controls, Output } from "../../output.ts";
-import { Resource, type ResourceParts } from "./resource.ts";
+import { ResourceServer, type ResourceServerParts } from "./resource-server.ts";
 
 const RETRY_MS = 5000;
 // A kubelet that has restarted is back within seconds. One that has only lost its stream waits for a new socket.
@@ -8,27 +8,27 @@ const UNWATCHED_MS = 30_000;
 
 /** Keeps a resource registered with the kubelet for each offered name. */
 export class DevicePluginOutput implements Output {
-  readonly #resources = new Map<string, Resource>();
-  readonly #unwatchedSince = new WeakMap<Resource, number>();
+  readonly #resources = new Map<string, ResourceServer>();
+  readonly #unwatchedSince = new WeakMap<ResourceServer, number>();
   #flush = (): void => {};
   #stopped = false;
 
-  constructor(private readonly parts: ResourceParts & { readonly now: () => number }) {}
+  constructor(private readonly parts: ResourceServerParts & { readonly now: () => number }) {}
 
-  start({ flush }: Controls): void {
-    this.#flush = flush;
-    this.parts.handover.onChange(() => {
+  start({ requeue }: Controls): void {
+    this.#flush = requeue;
+    this.parts.deviceState.onChange(() => {
       for (const resource of this.#resources.values()) resource.announce();
     });
   }
 
   /** The handover, which comes first, has taken it. */
-  take(): void {}
+  observe(): void {}
 
-  async flush(): Promise<number | undefined> {
-    const { handover, status, now } = this.parts;
-    if (!handover.shares) return undefined;
-    const wanted = new Map(handover.offers.map(({ name }) => [`${handover.prefix}/${name}`, name]));
+  async reconcile(): Promise<number | undefined> {
+    const { deviceState, status, now } = this.parts;
+    if (!deviceState.shares) return undefined;
+    const wanted = new Map(deviceState.offers.map(({ name }) => [`${deviceState.prefix}/${name}`, name]));
     for (const [resource, { socket }] of this.#resources) {
       if (wanted.has(resource)) continue;
       socket.close();
@@ -40,9 +40,9 @@ export class DevicePluginOutput implements Output {
       await this.#serve(resource, name).catch((error: unknown) =>
         failures.push(`cannot serve ${resource}, and will keep trying: ${messageOf(error)}`),
       );
-    status.say("sockets", "error", failures);
+    status.logOnce("sockets", "error", failures);
     const watched = [...this.#resources.values()].filter((resource) => resource.watched);
-    handover.noteRegistered(watched.map(({ name }) => name));
+    deviceState.noteRegistered(watched.map(({ name }) => name));
     return watched.length < wanted.size ? now() + RETRY_MS : undefined;
   }
 
@@ -54,17 +54,17 @@ export class DevicePluginOutput implements Output {
   async #serve(resource: string, name: string): Promise<void> {
     if (this.#stopped) return;
     const { status, now, socketFolder } = this.parts;
-    const served = this.#resources.get(resource) ?? new Resource(resource, name, this.parts, this.#flush);
+    const served = this.#resources.get(resource) ?? new ResourceServer(resource, name, this.parts, this.#flush);
     this.#resources.set(resource, served);
     served.announce();
     const since = this.#unwatchedSince.get(served) ?? now();
     if (served.watched) {
       this.#unwatchedSince.delete(served);
-      status.say(`unwatched ${resource}`, "warn", []);
+      status.logOnce(`unwatched ${resource}`, "warn", []);
     } else if (now() - since < UNWATCHED_MS) this.#unwatchedSince.set(served, since);
     else {
       const message = `no kubelet has asked for ${resource}; is it running, and does it watch ${socketFolder}? See --kubelet-dir`;
-      status.say(`unwatched ${resource}`, "warn", [message]);
+      status.logOnce(`unwatched ${resource}`, "warn", [message]);
       this.#unwatchedSince.delete(served);
       served.socket.close();
     }

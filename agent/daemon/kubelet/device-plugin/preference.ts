@@ -1,4 +1,4 @@
-import { keyOfShare } from "../holds.ts";
+import { keyOfShare } from "../allocation/allocations.ts";
 
 /** Picks shares of different devices, and of those the least busy. Left to itself, the kubelet may give two of one. */
 export function preferredShares(available: readonly string[], required: readonly string[], count: number): string[] {

@@ -1,5 +1,5 @@
-import type { Edits } from "../handover.ts";
-import { keyOfShare } from "../holds.ts";
+import { keyOfShare } from "../allocation/allocations.ts";
+import type { ContainerEdits } from "../device-state.ts";
 
 // A CDI vendor must start with a letter, which a prefix need not, and a node has only one plugin.
 const KIND = "hwlabel/claim";
@@ -11,7 +11,7 @@ export function cdiName(claim: string, id: string): string {
 }
 
 /** A claim's spec, from what each of its shares gives. The first share of a device speaks for the others. */
-export function cdiSpec(claim: string, given: readonly (readonly [id: string, Edits])[]): object {
+export function cdiSpec(claim: string, given: readonly (readonly [id: string, ContainerEdits])[]): object {
   return specOf(given.map(([id, edits]) => [entryName(claim, id), containerEdits(id, edits)]));
 }
 
@@ -36,7 +36,7 @@ function specOf(entries: readonly (readonly [name: string, containerEdits: objec
  * each number comes with a mount from the sysfs folder of this very plug: once the device has left, the container
  * cannot start, even if the plugin is down and another device has taken the number.
  */
-function containerEdits(id: string, { devices, mounts }: Edits): object {
+function containerEdits(id: string, { devices, mounts }: ContainerEdits): object {
   const witnesses = new Map(devices.map(({ number, witness }) => [number, witness]));
   const guards = [...witnesses].map(([number, witness]) => ({
     hostPath: `${witness}/dev`,

@@ -1,10 +1,10 @@
 import type { ApiClient } from "../../../kube/client.ts";
-import { type AllocatedDevice, RESOURCE_API, type ResourceClaim } from "../../../kube/resource-objects.ts";
+import { type AllocatedDevice, RESOURCE_API, type ResourceClaim } from "../../../kube/types/resource.ts";
 import type { Status } from "../../../telemetry/status.ts";
 import { Failure, messageOf } from "../../../text/errors.ts";
 import { type Claim, DRAPlugin } from "../api/dra_pb.ts";
 import type { PodList_Container } from "../api/pod_resources_pb.ts";
-import { type Implementation, implement } from "../grpc.ts";
+import { type Implementation, implement } from "../grpc/grpc.ts";
 import { cdiName } from "./cdi-spec.ts";
 import type { PreparedClaims } from "./prepared-claims.ts";
 import type { Pool } from "./slice-plan.ts";
@@ -33,7 +33,7 @@ export function claimService(pool: Pool, parts: ClaimServiceParts): Implementati
         errors.push(`refused the claim ${nameOf(claim)}: ${messageOf(error)}`);
       }
     }
-    status.say("claims", "warn", errors);
+    status.logOnce("claims", "warn", errors);
     return { byUid };
   }
 

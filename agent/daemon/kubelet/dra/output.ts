@@ -1,14 +1,14 @@
 import type { Config } from "../../../config/config.ts";
 import { Sysfs } from "../../../devices/sysfs.ts";
 import type { ApiClient } from "../../../kube/client.ts";
-import type { SliceDevice } from "../../../kube/resource-objects.ts";
+import type { SliceDevice } from "../../../kube/types/resource.ts";
 import type { Status } from "../../../telemetry/status.ts";
 import { Failure, messageOf } from "../../../text/errors.ts";
 import type { Controls, Output } from "../../output.ts";
 import type { Snapshot } from "../../snapshot.ts";
-import type { Handover } from "../handover.ts";
-import { PluginSocket } from "../plugin-socket.ts";
-import { listContainers } from "../pod-resources.ts";
+import type { DeviceState } from "../device-state.ts";
+import { PluginSocket } from "../grpc/plugin-socket.ts";
+import { listContainers } from "../grpc/pod-resources.ts";
 import { CdiFolder } from "./cdi-folder.ts";
 import { claimService } from "./claim-service.ts";
 import { PreparedClaims } from "./prepared-claims.ts";
@@ -16,7 +16,7 @@ import { inOrderOfUse, sliceDevices, unread } from "./slice-devices.ts";
 import { Slices } from "./slices.ts";
 
 export interface DraParts {
-  readonly handover: Handover;
+  readonly deviceState: DeviceState;
   readonly client: ApiClient;
   readonly node: string;
   readonly socketFolder: string;
@@ -40,31 +40,34 @@ export class DraOutput implements Output {
   #complete = false;
 
   constructor(private readonly parts: DraParts) {
-    this.#prepared = new PreparedClaims(parts.handover, new CdiFolder(parts.cdiDir), parts.status);
+    this.#prepared = new PreparedClaims(parts.deviceState, new CdiFolder(parts.cdiDir), parts.status);
   }
 
   start(controls: Controls): void {
     this.#controls = controls;
-    this.parts.handover.onChange(this.#prepared.writeSpecs);
-    this.parts.handover.onChange(controls.flush);
+    this.parts.deviceState.onChange(this.#prepared.writeSpecs);
+    this.parts.deviceState.onChange(controls.requeue);
   }
 
-  take({ complete, glance }: Snapshot, { scan }: Config): void {
+  observe({ complete, glance }: Snapshot, { scan }: Config): void {
     if (glance) return;
     this.#complete = complete;
     if (this.#sysfs?.root !== scan.sysfsRoot) this.#sysfs = new Sysfs(scan.sysfsRoot);
   }
 
-  async flush(): Promise<number | undefined> {
-    const { handover, client, node, status, now } = this.parts;
+  async reconcile(): Promise<number | undefined> {
+    const { deviceState, client, node, status, now } = this.parts;
     // The handover tells of a change from within its own `take`, which comes before this output's.
     await undefined;
     const [controls, sysfs] = [this.#controls, this.#sysfs];
-    if (!handover.shares || !controls || !sysfs) return undefined;
-    if (this.#slices?.pool.driver !== handover.prefix) {
+    if (!deviceState.shares || !controls || !sysfs) return undefined;
+    if (this.#slices?.pool.driver !== deviceState.prefix) {
       this.#slices?.close();
-      const { signal, flush } = controls;
-      this.#slices = new Slices({ driver: handover.prefix, node }, { client, status, now, signal, onChange: flush });
+      const { signal, requeue } = controls;
+      this.#slices = new Slices(
+        { driver: deviceState.prefix, node },
+        { client, status, now, signal, onChange: requeue },
+      );
     }
     const slices = this.#slices;
     if (!this.#prepared.inStep) this.#prepared.writeSpecs();
@@ -73,7 +76,7 @@ export class DraOutput implements Output {
 
     const registered = this.#sockets.get(slices.pool.driver)?.socket.registered ?? false;
     const serving = registered && slices.upToDate && !slices.cdi?.refusal && this.#prepared.inStep;
-    handover.noteRegistered(serving ? handover.offers.map(({ name }) => name) : []);
+    deviceState.noteRegistered(serving ? deviceState.offers.map(({ name }) => name) : []);
     if (registered && this.#prepared.inStep) return publishAt;
     return Math.min(publishAt ?? Number.POSITIVE_INFINITY, now() + RETRY_MS);
   }
@@ -84,16 +87,16 @@ export class DraOutput implements Output {
   }
 
   #wanted(published: readonly SliceDevice[], sysfs: Sysfs): SliceDevice[] {
-    const { shares = [], offers } = this.parts.handover;
+    const { shares = [], offers } = this.parts.deviceState;
     const names = offers.map(({ name }) => name);
     return inOrderOfUse([...(this.#complete ? [] : unread(published, shares, names)), ...sliceDevices(shares, sysfs)]);
   }
 
   /** After a change of the prefix the old driver stays while it has claims, since no pod of theirs could end without it. */
   async #serveDrivers(): Promise<void> {
-    const { handover, status, socketFolder, now } = this.parts;
-    const holding = handover.holds.flatMap(({ claim, resource }) => (claim ? resource.split("/", 1) : []));
-    const drivers = new Set([handover.prefix, ...holding]);
+    const { deviceState, status, socketFolder, now } = this.parts;
+    const holding = deviceState.holds.flatMap(({ claim, resource }) => (claim ? resource.split("/", 1) : []));
+    const drivers = new Set([deviceState.prefix, ...holding]);
     const troubles: string[] = [];
     for (const [driver, { socket }] of this.#sockets) {
       if (drivers.has(driver)) continue;
@@ -113,14 +116,14 @@ export class DraOutput implements Output {
         .open()
         .catch((error: unknown) => troubles.push(`cannot serve ${driver}, and will keep trying: ${messageOf(error)}`));
     }
-    status.say("sockets", "error", troubles);
+    status.logOnce("sockets", "error", troubles);
   }
 
   #socketFor(driver: string): PluginSocket {
-    const { handover, client, node, kubeletDir, socketFolder, status } = this.parts;
+    const { deviceState, client, node, kubeletDir, socketFolder, status } = this.parts;
     const getReady = async (): Promise<void> => {
-      await handover.refresh();
-      if (driver !== handover.prefix) throw new Failure(`the driver ${driver} is now called ${handover.prefix}`);
+      await deviceState.refresh();
+      if (driver !== deviceState.prefix) throw new Failure(`the driver ${driver} is now called ${deviceState.prefix}`);
       if (this.#slices?.cdi?.refusal) throw new Failure(this.#slices.cdi.refusal);
     };
     const service = claimService(
@@ -132,7 +135,7 @@ export class DraOutput implements Output {
       info: { type: "DRAPlugin", name: driver, supportedVersions: ["v1.DRAPlugin"] },
       services: [service],
       status,
-      onChange: this.#controls?.flush,
+      onChange: this.#controls?.requeue,
     });
   }
 }

@@ -1,10 +1,10 @@
 import type { Device } from "../../../devices/device.ts";
 import type { Sysfs } from "../../../devices/sysfs.ts";
 import { entryOf } from "../../../inventory/entry.ts";
-import type { DeviceAttribute, SliceDevice } from "../../../kube/resource-objects.ts";
+import type { DeviceAttribute, SliceDevice } from "../../../kube/types/resource.ts";
 import { attributeText, TEXT_ATTRIBUTES, withoutShare } from "../../../labels/claims.ts";
 import { compareText } from "../../../text/order.ts";
-import type { Share } from "../shares.ts";
+import type { Share } from "../allocation/shares.ts";
 
 type Attributes = Record<string, DeviceAttribute>;
 

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { ResourceSlice, SliceDevice } from "../../../kube/resource-objects.ts";
+import type { ResourceSlice, SliceDevice } from "../../../kube/types/resource.ts";
 
 export interface Pool {
   readonly driver: string;

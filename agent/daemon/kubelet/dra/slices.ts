@@ -1,10 +1,10 @@
 import { ApiError } from "../../../kube/api-error.ts";
-import { backoffMs } from "../../../kube/backoff.ts";
 import type { ApiClient } from "../../../kube/client.ts";
-import { Mirror } from "../../../kube/mirror.ts";
-import type { Node } from "../../../kube/objects.ts";
-import { RESOURCE_API, type ResourceSlice, type SliceDevice } from "../../../kube/resource-objects.ts";
-import { TokenBucket } from "../../../kube/token-bucket.ts";
+import { backoffMs } from "../../../kube/flowcontrol/backoff.ts";
+import { TokenBucket } from "../../../kube/flowcontrol/token-bucket.ts";
+import { Informer } from "../../../kube/informer.ts";
+import type { Node } from "../../../kube/types/core.ts";
+import { RESOURCE_API, type ResourceSlice, type SliceDevice } from "../../../kube/types/resource.ts";
 import type { Status } from "../../../telemetry/status.ts";
 import { messageOf } from "../../../text/errors.ts";
 import { type CdiSupport, cdiSupport } from "./runtime.ts";
@@ -30,7 +30,7 @@ export class Slices {
   upToDate = false;
   /** Undefined until the Node has been read. */
   cdi: CdiSupport | undefined;
-  readonly #mirror: Mirror<ResourceSlice, ResourceSlice>;
+  readonly #informer: Informer<ResourceSlice, ResourceSlice>;
   readonly #closed = new AbortController();
   readonly #signal: AbortSignal;
   readonly #bucket = new TokenBucket(BURST, REFILL_MS);
@@ -44,32 +44,32 @@ export class Slices {
     private readonly parts: SlicesParts,
   ) {
     this.#signal = AbortSignal.any([parts.signal, this.#closed.signal]);
-    this.#mirror = new Mirror(parts.client, {
+    this.#informer = new Informer(parts.client, {
       path: SLICES,
       query: { fieldSelector: `spec.nodeName=${pool.node},spec.driver=${pool.driver}` },
       keyOf: ({ metadata }) => `${metadata.name}`,
       keep: ({ metadata, spec }) => ({ metadata, spec }),
     });
     const onError = (error: unknown): void => this.#report("watch", error);
-    void this.#mirror.run({ onChange: parts.onChange, onError }, this.#signal);
+    void this.#informer.run({ onChange: parts.onChange, onError }, this.#signal);
   }
 
   get published(): SliceDevice[] {
-    return [...this.#mirror.items.values()].flatMap(({ spec }) => spec.devices ?? []);
+    return [...this.#informer.items.values()].flatMap(({ spec }) => spec.devices ?? []);
   }
 
   /** Gives the time for another try, if one is needed. */
   async publish(wanted: () => readonly SliceDevice[]): Promise<number | undefined> {
     const { status, now } = this.parts;
-    if (!this.#mirror.current) return undefined;
-    status.say("slices watch", "error", []);
+    if (!this.#informer.current) return undefined;
+    status.logOnce("slices watch", "error", []);
     if (now() < this.#notBefore) return this.#notBefore;
     try {
       // A runtime can be upgraded under a running pod.
       const readsNode = !this.cdi || (this.cdi.refusal && now() >= this.#nodeReadAt + RUNTIME_POLL_MS);
       if (readsNode) await this.#readNode();
       const devices = this.cdi?.refusal ? [] : wanted();
-      const writes = planSlices(this.pool, devices, [...this.#mirror.items.values()]);
+      const writes = planSlices(this.pool, devices, [...this.#informer.items.values()]);
       if (writes.length > 0) {
         // A generation is of no use in part, so it counts once, however many slices it has.
         const wait = this.#bucket.take(now());
@@ -81,7 +81,7 @@ export class Slices {
       }
       this.#failures = 0;
       this.upToDate = true;
-      status.say("slices write", "error", []);
+      status.logOnce("slices write", "error", []);
       return this.cdi?.refusal ? this.#nodeReadAt + RUNTIME_POLL_MS : undefined;
     } catch (error) {
       // The watch is about to tell of whoever wrote first.
@@ -104,20 +104,20 @@ export class Slices {
     this.#nodeReadAt = this.parts.now();
     this.cdi = cdiSupport(node.status?.nodeInfo?.containerRuntimeVersion);
     const { refusal, warning } = this.cdi;
-    this.parts.status.say("runtime", refusal ? "error" : "warn", [refusal ?? warning ?? []].flat());
+    this.parts.status.logOnce("runtime", refusal ? "error" : "warn", [refusal ?? warning ?? []].flat());
   }
 
   async #send(write: SliceWrite): Promise<void> {
     if (write.verb === "create") {
       const owner = { apiVersion: "v1", kind: "Node", name: this.pool.node, uid: this.#nodeUid, controller: true };
       const metadata = { generateName: `${this.pool.driver}-`, ownerReferences: [owner] };
-      return this.#mirror.noteWritten(await this.#request("POST", SLICES, { metadata, spec: write.spec }));
+      return this.#informer.noteWritten(await this.#request("POST", SLICES, { metadata, spec: write.spec }));
     }
     const path = `${SLICES}/${write.slice.metadata.name}`;
-    if (write.verb === "update") return this.#mirror.noteWritten(await this.#request("PUT", path, write.slice));
+    if (write.verb === "update") return this.#informer.noteWritten(await this.#request("PUT", path, write.slice));
     await this.#request("DELETE", path);
     // Until the watch tells of it, the slice would seem to need deleting again.
-    this.#mirror.items.delete(`${write.slice.metadata.name}`);
+    this.#informer.items.delete(`${write.slice.metadata.name}`);
   }
 
   #request<Result>(method: string, path: string, body?: object): Promise<Result> {
@@ -131,6 +131,8 @@ export class Slices {
       ? "this cluster has no resource.k8s.io/v1, which came with Kubernetes 1.34; set plugin.api to device-plugin"
       : messageOf(error);
     this.parts.status.countError("api");
-    this.parts.status.say(`slices ${verb}`, "error", [`cannot ${verb} ResourceSlices, and will keep trying: ${cause}`]);
+    this.parts.status.logOnce(`slices ${verb}`, "error", [
+      `cannot ${verb} ResourceSlices, and will keep trying: ${cause}`,
+    ]);
   }
 }

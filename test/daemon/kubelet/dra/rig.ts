@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { DRAPlugin } from "../../../../agent/daemon/kubelet/api/dra_pb.ts";
 import { DraOutput } from "../../../../agent/daemon/kubelet/dra/output.ts";
-import { call } from "../../../../agent/daemon/kubelet/grpc.ts";
+import { call } from "../../../../agent/daemon/kubelet/grpc/grpc.ts";
 import { connectToCluster } from "../../../../agent/kube/client.ts";
 import { CLAIMS, PLUGIN_RULES, publishedOn, request, slicesOf } from "../../../support/claims.ts";
 import type { ControlPlane } from "../../../support/control-plane/control-plane.ts";

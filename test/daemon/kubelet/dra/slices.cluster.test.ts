@@ -69,7 +69,7 @@ test("a plug or an unplug is one write, and a device that is not offered or a re
   rig.machine.plug(stick, "0/1");
   await rig.until(1);
   rig.machine.plug({ ...ftdi("C"), id: "1234:5678" }, "0/2");
-  await first.handover.refresh();
+  await first.deviceState.refresh();
   await first.stop();
 
   const { status } = await rig.start();
@@ -141,11 +141,11 @@ test.each(["running", "restarted"])("an incomplete scan withdraws nothing from a
 test("a runtime that has no CDI is offered no device, and the plugin says why and is not ready", async () => {
   const rig = await createDraRig(cluster, CONFIG, "containerd://1.6.20~ds1");
   rig.machine.plug(ftdi("A"), "0/1");
-  const { said, status, handover } = await rig.start();
+  const { said, status, deviceState } = await rig.start();
   await rig.kubelet.register("hwlabel");
 
   await waitFor("the empty pool", () => said(/^published$/).length);
-  const [outcome] = await rig.prepare(await rig.allocate([handover.shares[0].id]));
+  const [outcome] = await rig.prepare(await rig.allocate([deviceState.shares[0].id]));
 
   expect(outcome.error).toContain("containerd://1.6.20~ds1 has no CDI");
   expect(said(/has no CDI, and would/)[0].level).toBe("error");

@@ -1,0 +1,90 @@
+import { keepMemoryLow } from "../../daemon/memory.ts";
+import type { InventoryEntry } from "../../inventory/entry.ts";
+import { type NodeReport, reportOf } from "../../inventory/node-report.ts";
+import { hasId, isCalled, mentions } from "../../inventory/select.ts";
+import { connectToCluster } from "../../kube/client.ts";
+import type { ClusterChoice } from "../../kube/kubeconfig/cluster-access.ts";
+import { streamNodes } from "../../kube/requests/nodes.ts";
+import { parseIdPattern } from "../../rules/rule.ts";
+import { UsageError } from "../../text/errors.ts";
+import { printable, quoted } from "../../text/printable.ts";
+import type { Host } from "../host.ts";
+import { type DeviceTitles, deviceTitles } from "../printing/device-text.ts";
+import { structuredLists } from "../printing/structured.ts";
+import { deviceList, missingList, summaryList } from "./views.ts";
+
+interface Flags extends ClusterChoice {
+  readonly node?: string;
+  readonly selector?: string;
+  readonly filter?: string;
+  readonly name?: string;
+  readonly id?: string;
+  readonly missing?: boolean;
+  readonly summary?: boolean;
+  readonly output: string;
+}
+
+export async function devices(flags: Flags, host: Host): Promise<void> {
+  const titleOf = deviceTitles();
+  const narrow = narrowerOf(flags, titleOf);
+  const client = await connectToCluster(flags, host.env);
+  // Each page of Nodes is megabytes of garbage, which V8's defaults would let pile up.
+  keepMemoryLow();
+  const view = flags.missing ? missingList(titleOf) : flags.summary ? summaryList() : deviceList(titleOf);
+  for await (const node of streamNodes(client, { name: flags.node, labelSelector: flags.selector }))
+    view.add(narrow(reportOf(node)));
+
+  if (flags.output !== "table") {
+    for (const part of structuredLists(view.lists(), flags.output)) host.print(part);
+    return;
+  }
+  const { text, notes } = view.table();
+  host.print(text);
+  for (const note of notes) host.tell(note);
+}
+
+/** Leaves in a report only what the filters ask for. */
+function narrowerOf({ filter, name, id }: Flags, titleOf: DeviceTitles): (report: NodeReport) => NodeReport {
+  if (filter === undefined && name === undefined && id === undefined) return (report) => report;
+  const pattern = id === undefined ? undefined : parseIdPattern(id);
+  if (id !== undefined && !pattern)
+    throw new UsageError(`--id: expected vendor:product such as 10c4:ea60, got ${quoted(id)}`);
+
+  return (report) => {
+    const fits = (entry: InventoryEntry): boolean =>
+      (!pattern || hasId(entry, pattern)) &&
+      (name === undefined || (entry.names ?? []).includes(name)) &&
+      (filter === undefined ||
+        isCalled(entry, filter) ||
+        mentions(titleOf(entry), filter) ||
+        isCell(report.node, entry, filter));
+    const fitsByName = (name: string): boolean => fits({ bus: "", names: [name] });
+    const groups = report.groups.filter(({ entry }) => fits(entry));
+    const countOf = (name: string): number =>
+      groups.reduce((sum, { entry, count }) => sum + (entry.names?.includes(name) ? count : 0), 0);
+    const counts = [...report.counts].map(([name, all]) => [name, fitsByName(name) ? all : countOf(name)] as const);
+    return {
+      ...report,
+      groups,
+      counts: new Map(counts.filter(([counted, count]) => count > 0 && counted === (name ?? counted))),
+      unmet: report.unmet.filter(
+        (unmet) => fitsByName(unmet.name) || unmet.departures.some(({ entry }) => fits(entry)),
+      ),
+    };
+  };
+}
+
+/** Whether a word is a whole cell of the device's row, or an item in one. */
+function isCell(
+  node: string,
+  { bus, serial, names = [], drivers = [], serialPaths = [] }: InventoryEntry,
+  word: string,
+): boolean {
+  const cells = [
+    node,
+    bus,
+    serial ?? "",
+    ...[names, drivers, serialPaths].flatMap((items) => [...items, items.join()]),
+  ];
+  return word !== "" && cells.some((cell) => printable(cell).toLowerCase() === word.toLowerCase());
+}

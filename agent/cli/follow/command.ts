@@ -1,0 +1,36 @@
+import { setFlagsFromString } from "node:v8";
+import { duration as readDuration } from "../../config/settings.ts";
+import { FollowController } from "../../follow/controller.ts";
+import { connectToCluster } from "../../kube/client.ts";
+import type { ClusterChoice } from "../../kube/kubeconfig/cluster-access.ts";
+import { createLogger } from "../../telemetry/logger.ts";
+import type { Host } from "../host.ts";
+
+interface FollowOptions extends ClusterChoice {
+  readonly dryRun?: boolean;
+  readonly delay: string;
+  readonly interval: string;
+  readonly namespace?: string;
+  readonly prefix: string;
+  readonly logLevel: string;
+}
+
+export async function follow(options: FollowOptions, host: Host): Promise<void> {
+  const settings = {
+    prefix: options.prefix,
+    namespace: options.namespace,
+    dryRun: options.dryRun ?? false,
+    delayMs: durationOf("--delay", options.delay),
+    intervalMs: durationOf("--interval", options.interval),
+  };
+  const log = createLogger(options.logLevel, host.tell);
+  const client = await connectToCluster(options, host.env);
+  // Listing a large cluster makes garbage so fast that V8 would grow its heap past the chart's limit.
+  for (const flag of ["--semi-space-growth-factor=1", "--heap-growing-percent=50"]) setFlagsFromString(flag);
+  log.info(settings, "started");
+  await new FollowController(client, settings, log).run(host.signal).finally(() => client.close());
+}
+
+function durationOf(flag: string, text: string): number {
+  return readDuration({ origin: flag, path: "", content: text });
+}

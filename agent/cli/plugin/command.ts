@@ -1,0 +1,43 @@
+import { resolve } from "node:path";
+import { loadConfig } from "../../config/config.ts";
+import type { FlagsAndEnv } from "../../config/flags-and-env.ts";
+import { runDaemon } from "../../daemon/daemon.ts";
+import type { PluginApi } from "../../daemon/kubelet/allocation/allocations.ts";
+import { loadSystemCalls } from "../../daemon/kubelet/container/system-calls.ts";
+import { DevicePluginOutput } from "../../daemon/kubelet/device-plugin/output.ts";
+import { openDeviceState } from "../../daemon/kubelet/open-device-state.ts";
+import { LiveConfig } from "../../daemon/live-config.ts";
+import { keepMemoryLowIfLarge } from "../../daemon/memory.ts";
+import { Scanner } from "../../devices/scanner.ts";
+import { createLogger } from "../../telemetry/logger.ts";
+import { Status } from "../../telemetry/status.ts";
+import { UsageError } from "../../text/errors.ts";
+import type { Host } from "../host.ts";
+
+type PluginFlags = FlagsAndEnv["flags"] &
+  Readonly<{ api: PluginApi; kubeletDir: string; runDir: string; cdiDir: string }>;
+
+export async function plugin(flags: PluginFlags, host: Host): Promise<void> {
+  const sources = { flags, env: host.env, platform: host.platform, onRead: keepMemoryLowIfLarge };
+  const { api } = flags;
+  const [kubeletDir, runDir, cdiDir] = [resolve(flags.kubeletDir), resolve(flags.runDir), resolve(flags.cdiDir)];
+  const config = await loadConfig(sources);
+  if (config.scan.usbSource !== "sysfs")
+    throw new UsageError("the plugin finds a device's files in sysfs, so it needs Linux and --usb-source sysfs");
+
+  const status = new Status(createLogger(config.settings.logLevel, host.tell));
+  const { deviceState, socketFolder } = openDeviceState(api, { kubeletDir, runDir }, await loadSystemCalls(), status);
+  const parts = { deviceState, socketFolder, kubeletDir, cdiDir, status, now: () => performance.now() };
+  const output =
+    api === "dra" ? await (await import("./dra.ts")).draOutput(parts, config, sources) : new DevicePluginOutput(parts);
+  const { signal } = host;
+  status.log.info({ api }, "started");
+  await runDaemon({
+    config: new LiveConfig(config, sources, status),
+    scanner: new Scanner(host),
+    outputs: [deviceState, output],
+    status,
+    signal,
+  });
+  status.log.info("stopped; running containers keep their devices");
+}

@@ -1,0 +1,24 @@
+import { idNames } from "../../devices/id-names.ts";
+import type { InventoryEntry } from "../../inventory/entry.ts";
+import { deviceName } from "../../inventory/select.ts";
+
+export type DeviceTitles = (entry: InventoryEntry) => string;
+
+/** What people call a device: its own strings, or else what this machine's lists say of its ID. */
+export function deviceTitles(): DeviceTitles {
+  const lookUp = idNames();
+  return (entry) => {
+    if (entry.product || !entry.vendorId || !entry.productId) return deviceName(entry);
+    const listed = lookUp(entry.bus, entry.vendorId, entry.productId);
+    return deviceName({ ...entry, manufacturer: entry.manufacturer ?? listed.vendor, product: listed.product });
+  };
+}
+
+export function idText({ vendorId, productId }: InventoryEntry): string {
+  return vendorId ? `${vendorId}:${productId}` : "";
+}
+
+/** A long list of names, cut short. */
+export function someOf(names: readonly string[]): string {
+  return `${names.slice(0, 10).join(", ")}${names.length > 10 ? ` and ${names.length - 10} more` : ""}`;
+}

@@ -1,0 +1,15 @@
+import type { Command } from "commander";
+import { SCAN_SETTINGS } from "../../config/settings.ts";
+import type { Host } from "../host.ts";
+import { withClusterOptions, withExamples, withSettings } from "../options.ts";
+
+export function addRule(program: Command, host: Host): void {
+  const rule = program.command("rule").description("print a rule for a device that is present");
+  rule
+    .argument("<name>", "the name that the rule gives")
+    .argument("<device>", "its ID, port, serial, device file, or part of its strings")
+    .option("--node <name>", "look at this Node's devices instead of this machine's");
+  withClusterOptions(withSettings(rule, { sysfsRoot: SCAN_SETTINGS.sysfsRoot, usbSource: SCAN_SETTINGS.usbSource }));
+  withExamples(rule, "hwlabel rule meter /dev/ttyUSB0 > hwlabel.yaml", "hwlabel rule radio --node worker-1 10c4:ea60");
+  rule.action(async (name, device, flags) => (await import("./command.ts")).rule(name, device, flags, host));
+}

@@ -1,0 +1,16 @@
+import type { Command } from "commander";
+import { SCAN_SETTINGS } from "../../config/settings.ts";
+import type { Host } from "../host.ts";
+import { outputOption, withExamples, withSettings } from "../options.ts";
+
+export function addScan(program: Command, host: Host): void {
+  const scan = program.command("scan").description("show this machine's devices and the labels that they give");
+  scan.addOption(outputOption()).option("--explain", "say what each rule matched, or what came nearest");
+  withExamples(
+    withSettings(scan, SCAN_SETTINGS),
+    "hwlabel scan",
+    "hwlabel scan --config hwlabel.yaml --explain",
+    "hwlabel scan --serials -o json",
+  );
+  scan.action(async (flags) => (await import("./command.ts")).scan(flags, host));
+}

@@ -1,0 +1,187 @@
+import {
+  commaItems,
+  fields,
+  items,
+  mistake,
+  oneOf,
+  parsed,
+  text,
+  truth,
+  unexpected,
+  unknownField,
+  type Value,
+} from "./value.ts";
+
+/** Draft 7 of JSON Schema. Its patterns must mean the same to JavaScript and to Go's RE2, which Helm has. */
+export type JsonSchema = Readonly<Record<string, unknown>>;
+
+/** What a value may look like, said once for the agent, for editors and for Helm. The schema is the stricter on spelling. */
+export interface Schema<Result> {
+  readonly read: (value: Value) => Result;
+  readonly schema: JsonSchema;
+}
+
+export interface Word<Result> extends Schema<Result> {
+  /** Not anchored. */
+  readonly pattern: string;
+}
+
+export type ResultOf<Of> = Of extends Schema<infer Result> ? Result : never;
+
+/** What other readers of YAML make of unquoted text such as 0200 or on. */
+export const ANY_SCALAR = ["string", "number", "boolean"];
+
+/** RE2's `\s` lacks the no-break space. */
+export const SPACE = "[\\s\u00a0]";
+
+export function patternOf(anchored: RegExp): string {
+  return anchored.source.slice(1, -1);
+}
+
+interface WordOptions {
+  /** Gives the spelling that the pattern has. */
+  readonly tidy?: (text: string) => string;
+  readonly maxLength?: number;
+}
+
+export function word(expected: string, pattern: string, { tidy, maxLength }: WordOptions = {}): Word<string> {
+  const whole = `^(?:${pattern})$`;
+  const shape = new RegExp(whole);
+  const fits = (text: string): boolean => text.length <= (maxLength ?? text.length) && shape.test(text);
+  return {
+    pattern,
+    read: (value) => parsed(value, expected, (text) => [tidy?.(text) ?? text].find(fits)),
+    schema: { type: "string", maxLength, pattern: whole },
+  };
+}
+
+export function choice<const Choice extends string>(choices: readonly Choice[]): Word<Choice> {
+  return { pattern: choices.join("|"), read: (value) => oneOf(value, choices), schema: { enum: choices } };
+}
+
+export function anyText(expected: string): Schema<string> {
+  return { read: (value) => text(value, expected), schema: { type: "string" } };
+}
+
+export const BOOLEAN: Schema<boolean> = {
+  read: (value) => parsed(value, "true or false", truth),
+  schema: { type: "boolean" },
+};
+
+export function count(most: number): Schema<number> {
+  const digits = word(`a whole number from 1 to ${most}`, "\\d+");
+  return {
+    read(value) {
+      const number = Number(digits.read(value));
+      if (number < 1 || number > most) throw unexpected(value, `a whole number from 1 to ${most}`);
+      return number;
+    },
+    schema: { type: "integer", minimum: 1, maximum: most },
+  };
+}
+
+export function converted<Of extends Schema<unknown>, Result>(
+  form: Of,
+  convert: (read: ResultOf<Of>, value: Value) => Result,
+): Omit<Of, "read"> & Schema<Result> {
+  return { ...form, read: (value) => convert(form.read(value) as ResultOf<Of>, value) };
+}
+
+export function withSchema<Of extends Schema<unknown>>(form: Of, more: JsonSchema): Of {
+  return { ...form, schema: { ...form.schema, ...more } };
+}
+
+interface Bounds {
+  readonly notEmpty?: boolean;
+  readonly most?: number;
+}
+
+/** A list, or one value alone. */
+export function listOf<Item>(item: Schema<Item>, { notEmpty, most }: Bounds = {}, split = eachItem): Schema<Item[]> {
+  const list = { items: item.schema, minItems: notEmpty ? 1 : undefined, maxItems: most };
+  return {
+    read(value) {
+      const { length } = items(value);
+      if (notEmpty && length === 0) throw unexpected(value, "at least one value");
+      if (most && length > most) throw mistake(value, `${length} entries, and the limit is ${most}`);
+      // A copy has no room to spare.
+      return Array.from(split(value), item.read).slice();
+    },
+    schema: either({ type: notEmpty ? "array" : ["array", "null"] }, list, item.schema),
+  };
+}
+
+const eachItem: (value: Value) => Iterable<Value> = items;
+
+/** The same, and commas part the words in one text. */
+export function wordsOf<Item>(item: Word<Item>, bounds: Bounds = {}): Schema<Item[]> {
+  const { type = "string", enum: examples } = item.schema;
+  const pattern = `^(?:,|${SPACE})*(?:(?:${item.pattern})${SPACE}*(?:,(?:,|${SPACE})*|$))+$`;
+  return listOf({ read: item.read, schema: { type, pattern, examples } }, bounds, commaItems);
+}
+
+/** Unlike `anyOf`, this makes a validator report only the mistakes of the branch that was meant. */
+export function either(condition: JsonSchema, met: JsonSchema, unmet: JsonSchema): JsonSchema {
+  // biome-ignore lint/suspicious/noThenProperty: a keyword of JSON Schema
+  return { if: condition, then: met, else: unmet };
+}
+
+/** A map whose keys the user chooses. */
+export function mapOf<Item>(expected: string, key: Schema<string>, item: Schema<Item>): Schema<Map<string, Item>> {
+  const entry = ([name, field]: [string, Value]): [string, Item] => {
+    if (key.read({ origin: field.origin, path: field.path, content: name }) !== name)
+      throw mistake(field, "the key has spaces around it");
+    return [name, item.read(field)];
+  };
+  return {
+    read: (value) => new Map(Array.from(fields(value, expected), entry)),
+    // With the pattern under propertyNames, Helm would not say which map holds the key.
+    schema: {
+      type: "object",
+      patternProperties: { [String(key.schema.pattern)]: item.schema },
+      additionalProperties: false,
+      propertyNames: key.schema.not && { not: key.schema.not },
+    },
+  };
+}
+
+/** A field that may be left blank, which is the same as leaving it out. */
+export function optional<Result>(form: Schema<Result>, description: string): Schema<Result | undefined> {
+  return {
+    read: (value) => (value.content === null || value.content === "" ? undefined : form.read(value)),
+    schema: { description, if: { type: "null" }, else: form.schema },
+  };
+}
+
+type Forms = Readonly<Record<string, Schema<unknown>>>;
+
+export type RecordOf<Of extends Forms, Needed extends keyof Of = never> = {
+  readonly [Name in keyof Of]?: ResultOf<Of[Name]>;
+} & { readonly [Name in Needed]: ResultOf<Of[Name]> };
+
+/** A map with known fields. `needs` gives the message for each field that cannot be left out. */
+export function record<Of extends Forms, Needed extends keyof Of & string = never>(
+  expected: string,
+  forms: Of,
+  needs?: Readonly<Record<Needed, string>>,
+): Schema<RecordOf<Of, Needed>> {
+  const known = Object.keys(forms);
+  return {
+    read(value) {
+      const given = fields(value, expected);
+      for (const [name, field] of given) if (!known.includes(name)) throw unknownField(field, name, known);
+      for (const [name, message] of Object.entries<string>(needs ?? {})) {
+        const field = given.get(name);
+        if (!field || items(field).length === 0) throw mistake(field ?? value, message);
+      }
+      const entries = Array.from(given, ([name, field]) => [name, forms[name]?.read(field)]);
+      return Object.fromEntries(entries) as RecordOf<Of, Needed>;
+    },
+    schema: {
+      type: "object",
+      additionalProperties: false,
+      required: needs && Object.keys(needs),
+      properties: Object.fromEntries(Object.entries(forms).map(([name, form]) => [name, form.schema])),
+    },
+  };
+}

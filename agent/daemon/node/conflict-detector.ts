@@ -1,0 +1,23 @@
+import type { NodePatch } from "../../kube/types/core.ts";
+
+const WINDOW_MS = 10 * 60_000;
+// Once or twice is a person; more is a controller.
+const REPEATS = 3;
+
+/** Notices another writer that keeps undoing the agent's changes, by the same change having to be sent again. */
+export class ConflictDetector {
+  readonly #sent = new Map<string, { readonly value: string | null; readonly repeats: number; readonly at: number }>();
+
+  /** Gives the keys that have just turned out to be contested. */
+  noteApplied({ labels, annotations }: NodePatch, now: number): string[] {
+    for (const [key, { at }] of this.#sent) if (now - at > WINDOW_MS) this.#sent.delete(key);
+    const contested = (changes: NodePatch["labels"]): string[] =>
+      Object.entries(changes).flatMap(([key, value]) => {
+        const last = this.#sent.get(key);
+        const repeats = last?.value === value ? last.repeats + 1 : 1;
+        this.#sent.set(key, { value, repeats, at: now });
+        return repeats === REPEATS ? [key] : [];
+      });
+    return [...contested(labels), ...contested(annotations)];
+  }
+}

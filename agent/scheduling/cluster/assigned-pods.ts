@@ -1,0 +1,67 @@
+// Which nodes have what, and which pods are where.
+import { meetsAll, meetsFields } from "../../labels/selector.ts";
+import { hardwareKeys } from "../filters/node.ts";
+import type { Placement } from "../placement.ts";
+import type { Cluster } from "./cluster.ts";
+import { indexByLabels } from "./label-index.ts";
+import { append, perCluster, perQuestion } from "./memo.ts";
+import type { NodeFacts } from "./node-facts.ts";
+import type { PodFacts, PodGroup } from "./pod-facts.ts";
+
+/** A pod that takes room on a node. */
+export interface AssignedPod {
+  readonly pod: PodFacts;
+  readonly node: NodeFacts;
+  /** It is not there yet, and may never be: it keeps others away, but none can count on it. */
+  readonly expected: boolean;
+}
+
+export const isHardwareIn = perCluster(({ prefix, nodes }) => hardwareKeys(prefix, nodes.values()));
+
+export const nodesMeeting = perCluster(({ nodes }) => indexByLabels([...nodes.values()], ({ labels }) => labels));
+
+export const nodesFitting = perQuestion((cluster, placement: Placement): readonly NodeFacts[] => {
+  const byTerm = placement.map((term) =>
+    nodesMeeting(cluster)(term.matchExpressions).filter(({ name }) => meetsFields(name, term)),
+  );
+  return byTerm.length === 1 ? (byTerm[0] ?? []) : [...new Set(byTerm.flat())];
+});
+
+export const assignedPodsIn = perCluster(({ nodes, pods, expected = [] }): readonly AssignedPod[] => {
+  const assignedPods: AssignedPod[] = [];
+  const add = (pod: PodFacts, nodeName: string | undefined, isExpected: boolean): void => {
+    const node = nodes.get(nodeName ?? "");
+    if (node) assignedPods.push({ pod, node, expected: isExpected });
+  };
+  for (const pod of pods?.values() ?? []) add(pod, pod.nodeName ?? pod.nominatedNode, !pod.nodeName);
+  for (const { of, targets } of expected) for (const name of targets) add(of, name, true);
+  return assignedPods;
+});
+
+const byNode = perCluster((cluster) => {
+  const groups = new Map<string, AssignedPod[]>();
+  for (const assigned of assignedPodsIn(cluster)) append(groups, assigned.node.name, assigned);
+  return groups;
+});
+
+export function assignedPodsOn(cluster: Cluster, node: NodeFacts): readonly AssignedPod[] {
+  return byNode(cluster).get(node.name) ?? [];
+}
+
+const residentsMeeting = perCluster((cluster) => indexByLabels(assignedPodsIn(cluster), ({ pod }) => pod.labels));
+
+export function assignedPodsOf(cluster: Cluster, group: PodGroup): AssignedPod[] {
+  if (!group.selector) return [];
+  return residentsMeeting(cluster)(group.selector).filter(({ pod }) => coversNamespace(cluster, group, pod));
+}
+
+export function belongsTo(cluster: Cluster, group: PodGroup, pod: PodFacts): boolean {
+  return group.selector !== undefined && coversNamespace(cluster, group, pod) && meetsAll(pod.labels, group.selector);
+}
+
+/** Where namespaces cannot be read, another pod's anti-affinity is taken to reach them all. */
+function coversNamespace(cluster: Cluster, { namespaces, namespaceSelector }: PodGroup, pod: PodFacts): boolean {
+  if (namespaces.includes(pod.namespace)) return true;
+  if (!namespaceSelector) return false;
+  return !cluster.namespaces || meetsAll(cluster.namespaces.get(pod.namespace) ?? {}, namespaceSelector);
+}

@@ -1,0 +1,108 @@
+import type {
+  AllocatedDevice,
+  ClaimSpec,
+  DeviceClass,
+  DeviceSelector,
+  ResourceClaim,
+  ResourceClaimTemplate,
+  ResourceSlice,
+  SliceDevice,
+} from "../../kube/types/resource.ts";
+import { type Placement, placementOfTerms } from "../placement.ts";
+import type { Intern } from "./intern.ts";
+
+export interface Demand {
+  readonly request: string;
+  readonly deviceClass: string;
+  readonly selectors: readonly string[];
+  readonly count: number | "all";
+}
+
+export interface Demands {
+  readonly demands: readonly Demand[];
+  /** A feature of the claim that is not judged. */
+  readonly unknown?: string;
+}
+
+export interface ClaimFacts extends Demands {
+  readonly allocation?: {
+    readonly devices: readonly AllocatedDevice[];
+    /** Absent if every node can use the devices. */
+    readonly placement?: Placement;
+  };
+}
+
+export interface SliceFacts {
+  readonly driver: string;
+  readonly nodeName: string;
+  readonly pool: ResourceSlice["spec"]["pool"];
+  readonly devices: readonly PublishedDevice[];
+}
+
+export interface PublishedDevice extends SliceDevice {
+  /** It has taints, counters or conditions, so whether a claim would get it is not judged. */
+  readonly special: boolean;
+}
+
+const PLAIN_REQUEST = ["deviceClassName", "selectors", "allocationMode", "count", "tolerations"];
+const PLAIN_DEVICE = ["name", "attributes", "capacity"];
+
+export function claimFactsOf({ spec, status }: ResourceClaim, share: Intern): ClaimFacts {
+  const terms = status?.allocation?.nodeSelector?.nodeSelectorTerms;
+  return {
+    ...share(demandsOf(spec)),
+    allocation: status?.allocation && {
+      devices: status.allocation.devices?.results ?? [],
+      placement: terms && placementOfTerms(terms),
+    },
+  };
+}
+
+export function templateFactsOf({ spec }: ResourceClaimTemplate): Demands {
+  return demandsOf(spec.spec);
+}
+
+export function classFactsOf({ spec }: DeviceClass): string[] {
+  return expressionsOf(spec.selectors);
+}
+
+/** Nothing for devices that are not on one node. */
+export function sliceFactsOf({ spec }: ResourceSlice, share: Intern): SliceFacts | undefined {
+  const { driver, nodeName, pool, devices } = spec;
+  // The API server gives null for a slice with no devices.
+  const published = (devices ?? []).map((device) => ({
+    name: device.name,
+    attributes: share(device.attributes ?? {}),
+    special: fieldBeyond(PLAIN_DEVICE, device) !== undefined,
+  }));
+  return nodeName ? { driver, nodeName, pool, devices: published } : undefined;
+}
+
+function demandsOf({ devices }: ClaimSpec): Demands {
+  const requests = devices?.requests ?? [];
+  const unknowns = requests.map(({ exactly }) => (exactly ? fieldBeyond(PLAIN_REQUEST, exactly) : "firstAvailable"));
+  return {
+    demands: requests.flatMap(({ name, exactly, firstAvailable = [] }) =>
+      (exactly
+        ? [{ ...exactly, name }]
+        : firstAvailable.map((each) => ({ ...each, name: `${name}/${each.name}` }))
+      ).map(
+        (each): Demand => ({
+          request: each.name,
+          deviceClass: each.deviceClassName,
+          selectors: expressionsOf(each.selectors),
+          count: each.allocationMode === "All" ? "all" : (each.count ?? 1),
+        }),
+      ),
+    ),
+    unknown: devices?.constraints?.length ? "constraints" : unknowns.find(Boolean),
+  };
+}
+
+function expressionsOf(selectors: readonly DeviceSelector[] = []): string[] {
+  return selectors.map(({ cel }) => cel?.expression ?? "");
+}
+
+function fieldBeyond(known: readonly string[], object: object): string | undefined {
+  return Object.entries(object).find(([field, value]) => value && !known.includes(field))?.[0];
+}

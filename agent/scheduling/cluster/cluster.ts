@@ -1,0 +1,95 @@
+import type { Metadata } from "../../kube/types/core.ts";
+import { RESOURCE_API } from "../../kube/types/resource.ts";
+import type { Labels } from "../../labels/selector.ts";
+import {
+  type ClaimFacts,
+  claimFactsOf,
+  classFactsOf,
+  type Demands,
+  type SliceFacts,
+  sliceFactsOf,
+  templateFactsOf,
+} from "./claim-facts.ts";
+import type { Intern } from "./intern.ts";
+import type { NodeFacts } from "./node-facts.ts";
+import { factsOf } from "./node-facts.ts";
+import { type PodFacts, podFactsOf } from "./pod-facts.ts";
+import { boundVolumeOf, type DriverLimits, driverLimitsOf, type VolumeFacts, volumeFactsOf } from "./volume-facts.ts";
+
+/** What is kept of each kind of object, by the kind's name in an RBAC rule. */
+interface Kept {
+  readonly nodes: NodeFacts;
+  readonly pods: PodFacts;
+  readonly namespaces: Labels;
+  /** The name of the volume that it is bound to. */
+  readonly persistentvolumeclaims: string;
+  readonly persistentvolumes: VolumeFacts;
+  readonly csinodes: DriverLimits;
+  /** Its selectors. */
+  readonly deviceclasses: readonly string[];
+  readonly resourceclaims: ClaimFacts;
+  readonly resourceclaimtemplates: Demands;
+  readonly resourceslices: SliceFacts;
+}
+
+export type Kind = keyof Kept;
+
+/** Objects by `keyOf`. A kind that could not be read is absent, which is not the same as empty. */
+export type Collections = { readonly [Each in Kind]?: ReadonlyMap<string, Kept[Each]> };
+
+/** The cluster at one moment. It must not change, since what is worked out from it is remembered. */
+export interface Cluster extends Collections {
+  readonly prefix: string;
+  readonly nodes: ReadonlyMap<string, NodeFacts>;
+  /** Counted as if each had come to every node that it might come to. */
+  readonly expected?: readonly ReplacementPod[];
+}
+
+/** The pod that will replace an evicted one, and that has no node yet. */
+export interface ReplacementPod {
+  readonly of: PodFacts;
+  readonly targets: readonly string[];
+}
+
+export interface KindSource<Facts = unknown> {
+  readonly path: string;
+  readonly query?: Readonly<Record<string, string>>;
+  // biome-ignore lint/suspicious/noExplicitAny: each reader states the type that its own path serves
+  readonly keep: (object: any, share: Intern) => Facts | undefined;
+}
+
+/** Where each kind is listed, and what is kept of it: `follow` and `why` read the same. */
+export const SOURCES: { readonly [Each in Kind]: KindSource<Kept[Each]> } = {
+  nodes: { path: "/api/v1/nodes", keep: factsOf },
+  pods: {
+    path: "/api/v1/pods",
+    query: { fieldSelector: "status.phase!=Succeeded,status.phase!=Failed" },
+    keep: podFactsOf,
+  },
+  namespaces: { path: "/api/v1/namespaces", keep: ({ metadata }: { metadata: Metadata }) => metadata.labels ?? {} },
+  persistentvolumeclaims: { path: "/api/v1/persistentvolumeclaims", keep: boundVolumeOf },
+  persistentvolumes: { path: "/api/v1/persistentvolumes", keep: volumeFactsOf },
+  csinodes: { path: "/apis/storage.k8s.io/v1/csinodes", keep: driverLimitsOf },
+  deviceclasses: { path: `${RESOURCE_API}/deviceclasses`, keep: classFactsOf },
+  resourceclaims: { path: `${RESOURCE_API}/resourceclaims`, keep: claimFactsOf },
+  resourceclaimtemplates: { path: `${RESOURCE_API}/resourceclaimtemplates`, keep: templateFactsOf },
+  resourceslices: { path: `${RESOURCE_API}/resourceslices`, keep: sliceFactsOf },
+};
+
+export const KINDS = Object.keys(SOURCES) as Kind[];
+
+export function objectKey({ namespace, name }: Pick<Metadata, "namespace" | "name">): string {
+  return namespace ? `${namespace}/${name}` : name;
+}
+
+/** The kinds without which a pod's own needs cannot be judged. */
+export function kindsFor({ needs, volumeClaims, deviceClaims }: PodFacts): Kind[] {
+  const kinds: Kind[] = ["pods"];
+  const terms = [...needs.affinity, ...needs.antiAffinity];
+  if (terms.some(({ namespaceSelector }) => namespaceSelector?.length)) kinds.push("namespaces");
+  if (volumeClaims.length > 0) kinds.push("persistentvolumeclaims", "persistentvolumes");
+  if (volumeClaims.length > 0 || needs.csiDrivers.length > 0) kinds.push("csinodes");
+  if (deviceClaims.length > 0) kinds.push("resourceclaims", "resourceslices", "deviceclasses");
+  if (deviceClaims.some(({ template }) => template)) kinds.push("resourceclaimtemplates");
+  return kinds;
+}

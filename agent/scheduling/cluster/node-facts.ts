@@ -1,0 +1,45 @@
+import { type Departure, type Group, INVENTORY, parseInventory } from "../../inventory/annotation.ts";
+import type { Node, Taint } from "../../kube/types/core.ts";
+import { OWNED, parseOwned } from "../../labels/ownership.ts";
+import type { Labels } from "../../labels/selector.ts";
+import { type Intern, notInterned } from "./intern.ts";
+import { type Amounts, amountsOf } from "./resources.ts";
+import { millisecondsOf } from "./time.ts";
+
+/** What placement needs to know of a Node. */
+export interface NodeFacts {
+  readonly name: string;
+  readonly labels: Labels;
+  /** When this Node object was made, in milliseconds. */
+  readonly registeredAt: number;
+  readonly ready: boolean;
+  readonly cordoned: boolean;
+  readonly taints: readonly Taint[];
+  readonly allocatable: Amounts;
+  /** The keys that its agent wrote; undefined where no agent has been. */
+  readonly owned: readonly string[] | undefined;
+  /** Undefined where the device annotation is off, or cannot be read. */
+  readonly devices: readonly Group[] | undefined;
+  /** The annotation had no room for them all. */
+  readonly omitsDevices: boolean;
+  readonly departures: readonly Departure[];
+}
+
+export function factsOf({ metadata, spec, status }: Node, share: Intern = notInterned): NodeFacts {
+  const owned = parseOwned(metadata.annotations?.[OWNED]);
+  const parsed = parseInventory(metadata.annotations?.[INVENTORY]);
+  const inventory = typeof parsed === "string" ? undefined : parsed;
+  return {
+    name: metadata.name,
+    labels: metadata.labels ?? {},
+    registeredAt: millisecondsOf(metadata.creationTimestamp),
+    ready: status?.conditions?.find(({ type }) => type === "Ready")?.status === "True" && !metadata.deletionTimestamp,
+    cordoned: spec?.unschedulable ?? false,
+    taints: share(spec?.taints ?? []),
+    allocatable: share(amountsOf(status?.allocatable)),
+    owned: owned.state === "absent" ? undefined : share([...owned.labels]),
+    devices: inventory?.groups.map(share),
+    omitsDevices: Boolean(inventory?.omitted),
+    departures: inventory?.departures ?? [],
+  };
+}

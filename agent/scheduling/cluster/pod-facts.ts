@@ -1,0 +1,188 @@
+import { type Pod, type PodSpec, type PodTerm, REQUIRED, type Toleration } from "../../kube/types/core.ts";
+import { type Labels, type Requirement, requirementsOf } from "../../labels/selector.ts";
+import { type Placement, placementOf } from "../placement.ts";
+import { exemptionOf, isVouchedFor } from "./exemption.ts";
+import { type Intern, notInterned } from "./intern.ts";
+import { controllerOf, referenceTo, workloadOf } from "./pod.ts";
+import { type Amounts, isSidecar, requestsOf } from "./resources.ts";
+import { millisecondsOf } from "./time.ts";
+
+/** All that is remembered of a pod. */
+export interface PodFacts {
+  readonly namespace: string;
+  readonly name: string;
+  readonly uid: string;
+  readonly nodeName: string | undefined;
+  /** The node on which the scheduler is making room for it. */
+  readonly nominatedNode: string | undefined;
+  readonly terminating: boolean;
+  /** When it came to its node, in milliseconds. */
+  readonly since: number;
+  readonly labels: Labels;
+  readonly needs: Needs;
+  readonly origin: Origin;
+  /** The names of its PersistentVolumeClaims. */
+  readonly volumeClaims: readonly string[];
+  readonly deviceClaims: readonly DeviceClaim[];
+  /** The resources of which the kubelet says that the pod's own device is unhealthy. */
+  readonly unhealthy: readonly string[];
+}
+
+/** What a pod asks of a node. Replicas have the same. */
+export interface Needs {
+  readonly placement: Placement;
+  readonly tolerations: readonly Toleration[];
+  readonly requests: Amounts;
+  readonly ports: readonly HostPort[];
+  readonly affinity: readonly PodGroup[];
+  readonly antiAffinity: readonly PodGroup[];
+  readonly spread: readonly Spread[];
+  readonly hostPaths: readonly string[];
+  readonly csiDrivers: readonly string[];
+  /** What it has whose effect is not known, as in "it ...". */
+  readonly unknowns: readonly string[];
+}
+
+export interface Origin {
+  /** Its controller's uid and kind. */
+  readonly owner?: string;
+  readonly ownerKind?: string;
+  /** Such as `deployment/web`. */
+  readonly workload?: string;
+  /** Why it must not be evicted, as in "it ...". */
+  readonly exemption?: string;
+  /** Its owner says that it can run wherever it is placed. */
+  readonly vouched: boolean;
+}
+
+export interface HostPort {
+  readonly port: number;
+  readonly protocol: string;
+  /** Absent for every address. */
+  readonly address?: string;
+}
+
+/** The pods that a term of affinity or spread counts, and the node label by which it groups them. */
+export interface PodGroup {
+  readonly topologyKey: string;
+  /** Absent for no pod at all. */
+  readonly selector?: readonly Requirement[];
+  readonly namespaces: readonly string[];
+  readonly namespaceSelector?: readonly Requirement[];
+}
+
+export interface Spread extends PodGroup {
+  readonly maxSkew: number;
+  readonly minDomains: number;
+  readonly honoursAffinity: boolean;
+  readonly honoursTaints: boolean;
+}
+
+export interface DeviceClaim {
+  /** The ResourceClaim, once there is one. */
+  readonly claim?: string;
+  readonly template?: string;
+}
+
+const NOTHING: readonly never[] = [];
+const KNOWN_VOLUMES = new Set([
+  ...["configMap", "secret", "projected", "downwardAPI", "emptyDir", "image", "nfs"],
+  ...["hostPath", "persistentVolumeClaim", "csi"],
+]);
+
+export function podFactsOf(pod: Pod, share: Intern = notInterned): PodFacts {
+  const { metadata, spec, status } = pod;
+  const [controller, workload] = [controllerOf(metadata), workloadOf(metadata)];
+  const scheduled = status?.conditions?.find(({ type }) => type === "PodScheduled");
+  const orNothing = <Item>(items: Item[] | undefined): readonly Item[] => (items?.length ? items : NOTHING);
+  return {
+    namespace: metadata.namespace ?? "",
+    name: metadata.name,
+    uid: metadata.uid ?? "",
+    nodeName: spec.nodeName,
+    nominatedNode: spec.nodeName ? undefined : status?.nominatedNodeName,
+    terminating: metadata.deletionTimestamp !== undefined,
+    since: millisecondsOf(scheduled?.lastTransitionTime ?? metadata.creationTimestamp),
+    labels: share(metadata.labels ?? {}),
+    needs: share(needsOf(pod)),
+    origin: share({
+      owner: controller?.uid,
+      ownerKind: controller?.kind,
+      workload: workload && referenceTo(workload),
+      exemption: exemptionOf(pod),
+      vouched: isVouchedFor(pod),
+    }),
+    volumeClaims: orNothing(spec.volumes?.flatMap((volume) => volume.persistentVolumeClaim?.claimName ?? [])),
+    deviceClaims: orNothing(
+      spec.resourceClaims?.map(({ name, resourceClaimName, resourceClaimTemplateName }) => ({
+        claim:
+          resourceClaimName ?? status?.resourceClaimStatuses?.find((each) => each.name === name)?.resourceClaimName,
+        template: resourceClaimTemplateName,
+      })),
+    ),
+    unhealthy: orNothing(
+      status?.containerStatuses
+        ?.flatMap((container) => container.allocatedResourcesStatus ?? [])
+        .filter(({ resources }) => resources?.some(({ health }) => health === "Unhealthy"))
+        .map(({ name }) => name),
+    ),
+  };
+}
+
+function needsOf(pod: Pod): Needs {
+  const { affinity, tolerations = [], volumes = [], schedulerName = "default-scheduler" } = pod.spec;
+  const groupsOf = (terms: readonly PodTerm[] | null | undefined): PodGroup[] =>
+    (terms ?? []).map((term) => groupOf(term, pod.metadata.namespace ?? ""));
+  const unknowns = volumes.flatMap((volume) => {
+    const kind = Object.keys(volume).find((field) => field !== "name" && !KNOWN_VOLUMES.has(field));
+    return kind ? [`has the ${kind} volume ${volume.name}`] : [];
+  });
+  if (schedulerName !== "default-scheduler") unknowns.push(`is placed by the scheduler ${schedulerName}`);
+  return {
+    placement: placementOf(pod.spec),
+    tolerations,
+    requests: requestsOf(pod),
+    ports: portsOf(pod.spec),
+    affinity: groupsOf(affinity?.podAffinity?.[REQUIRED]),
+    antiAffinity: groupsOf(affinity?.podAntiAffinity?.[REQUIRED]),
+    spread: spreadOf(pod),
+    hostPaths: volumes.flatMap(({ hostPath }) => hostPath?.path ?? []),
+    csiDrivers: volumes.flatMap(({ csi }) => csi?.driver ?? []),
+    unknowns,
+  };
+}
+
+function portsOf({ containers = [], initContainers = [] }: PodSpec): HostPort[] {
+  return [...initContainers.filter(isSidecar), ...containers]
+    .flatMap(({ ports = [] }) => ports)
+    .flatMap(({ hostPort: port, protocol = "TCP", hostIP }) =>
+      port ? [{ port, protocol, address: hostIP && hostIP !== "0.0.0.0" ? hostIP : undefined }] : [],
+    );
+}
+
+/** The API server has merged `matchLabelKeys` into the selector already. */
+function groupOf({ topologyKey, labelSelector, namespaces, namespaceSelector }: PodTerm, own: string): PodGroup {
+  return {
+    topologyKey,
+    selector: labelSelector ? requirementsOf(labelSelector) : undefined,
+    namespaces: namespaces?.length || namespaceSelector ? (namespaces ?? []) : [own],
+    namespaceSelector: namespaceSelector ? requirementsOf(namespaceSelector) : undefined,
+  };
+}
+
+function spreadOf({ metadata: { namespace = "", labels = {} }, spec }: Pod): Spread[] {
+  return (spec.topologySpreadConstraints ?? [])
+    .filter(({ whenUnsatisfiable }) => whenUnsatisfiable === "DoNotSchedule")
+    .map(({ topologyKey, labelSelector, matchLabelKeys = [], maxSkew, minDomains = 1, ...policies }) => {
+      const own = requirementsOf({ matchLabels: labels }).filter(({ key }) => matchLabelKeys.includes(key));
+      return {
+        topologyKey,
+        selector: labelSelector ? [...requirementsOf(labelSelector), ...own] : undefined,
+        namespaces: [namespace],
+        maxSkew,
+        minDomains,
+        honoursAffinity: policies.nodeAffinityPolicy !== "Ignore",
+        honoursTaints: policies.nodeTaintsPolicy === "Honor",
+      };
+    });
+}

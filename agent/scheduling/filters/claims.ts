@@ -1,0 +1,125 @@
+import { type AssignedPod, assignedPodsOn } from "../cluster/assigned-pods.ts";
+import type { ClaimFacts, Demand, Demands } from "../cluster/claim-facts.ts";
+import type { Cluster } from "../cluster/cluster.ts";
+import type { NodeFacts } from "../cluster/node-facts.ts";
+import type { PodFacts } from "../cluster/pod-facts.ts";
+import { holdersIn, isWithdrawn, matchesOf, type PooledDevice } from "../cluster/pools.ts";
+import { fits } from "../placement.ts";
+import { describeBlockingPods, remedyForBlockingPods } from "./blocking-pods.ts";
+import { type Filter, NONE, type Obstacle } from "./obstacle.ts";
+
+/** A claim as the next pod to be scheduled would have it. */
+export interface PendingClaim extends Partial<Demands>, Pick<ClaimFacts, "allocation"> {
+  /** Such as `the claim home/stick`. With no `demands`, there is no such object. */
+  readonly title: string;
+}
+
+/** The successor of a placed pod gets a new claim from the template, but a named claim as it is. */
+export function pendingClaimsOf(cluster: Cluster, { namespace, nodeName, deviceClaims }: PodFacts): PendingClaim[] {
+  return deviceClaims.map(({ claim, template }) =>
+    template && (nodeName || !claim)
+      ? {
+          title: `the claim template ${namespace}/${template}`,
+          ...cluster.resourceclaimtemplates?.get(`${namespace}/${template}`),
+        }
+      : { title: `the claim ${namespace}/${claim}`, ...cluster.resourceclaims?.get(`${namespace}/${claim}`) },
+  );
+}
+
+/** The requests that the scheduler has yet to find devices for. */
+export function openDemandsOf(cluster: Cluster, pod: PodFacts): Demand[] {
+  return pendingClaimsOf(cluster, pod).flatMap(({ allocation, demands = [] }) => (allocation ? [] : demands));
+}
+
+/** The scheduler's DynamicResources. */
+export function claimFilter(cluster: Cluster, pod: PodFacts): Filter | undefined {
+  const pendingClaims = pendingClaimsOf(cluster, pod);
+  if (pendingClaims.length === 0) return undefined;
+  const wants = openDemandsOf(cluster, pod).map((demand) => ({ demand, matches: matchesOf(cluster, demand) }));
+  return (node) => {
+    const obstacles = pendingClaims.flatMap((pendingClaim) => obstaclesOf(cluster, pendingClaim, node));
+    if (obstacles.length > 0) return obstacles;
+    const problem = wants.map(({ matches }) => matches.get(node.name)?.problem).find(Boolean);
+    // It stops the scheduler's whole search, whatever other nodes have.
+    if (problem) return [{ cause: "unjudged", text: `a selector cannot be judged there: ${problem}`, unseen: true }];
+    const onNode = wants.map(({ demand, matches }) => ({ demand, devices: matches.get(node.name)?.devices ?? [] }));
+    return allocate(cluster, pod, node, onNode);
+  };
+}
+
+function obstaclesOf(
+  cluster: Cluster,
+  { title, demands, allocation, unknown }: PendingClaim,
+  node: NodeFacts,
+): readonly Obstacle[] {
+  if (!demands) return [{ cause: "claim", text: `${title} does not exist`, remedy: "Create it." }];
+  if (!allocation)
+    return unknown ? [{ cause: "unjudged", text: `${title} has ${unknown}, which is not judged` }] : NONE;
+  // A successor that is made while the old pod ends would keep the allocation alive, and go to the same node.
+  const remedy = "Scale every workload that uses the claim to 0, wait until its pods are gone, and scale it up again.";
+  if (allocation.placement && !fits(allocation.placement, node)) {
+    return [{ cause: "claim", text: `${title} stays allocated on another node while any pod uses it`, remedy }];
+  }
+  if (!allocation.devices.some((device) => isWithdrawn(cluster, node.name, device))) return NONE;
+  return [{ cause: "claim", text: `${title} is allocated to a device that is no longer there`, remedy, unseen: true }];
+}
+
+interface Want {
+  readonly demand: Demand;
+  readonly devices: readonly PooledDevice[];
+}
+
+function allocate(cluster: Cluster, pod: PodFacts, node: NodeFacts, wants: readonly Want[]): readonly Obstacle[] {
+  const assignedPods = assignedPodsOn(cluster, node).filter((other) => other.pod.uid !== pod.uid);
+  const holders = holdersIn(cluster);
+  const blockingPodsFor = (device: PooledDevice): AssignedPod[] =>
+    assignedPods.filter(({ pod: other, expected }) =>
+      expected
+        ? openDemandsOf(cluster, other).some((demand) =>
+            matchesOf(cluster, demand).get(node.name)?.devices.includes(device),
+          )
+        : other.deviceClaims.some(({ claim }) => `${other.namespace}/${claim}` === holders.get(device.id)),
+    );
+  const isFree = (device: PooledDevice): boolean => !holders.has(device.id) && blockingPodsFor(device).length === 0;
+
+  const seats: PooledDevice[][] = [];
+  for (const { demand, devices } of wants) {
+    const count = demand.count === "all" ? Math.max(1, devices.length) : demand.count;
+    const free = devices.filter(isFree);
+    const usable = free.filter(({ special }) => !special);
+    if (devices.length < count) {
+      const text = `has ${devices.length} of ${demand.deviceClass} that the claim selects, and it asks for ${count}`;
+      return [{ cause: "too-few", text }];
+    }
+    if (free.length < count) {
+      const claims = [...new Set(devices.flatMap(({ id }) => holders.get(id) ?? []))];
+      const blockingPods = [...new Set(devices.flatMap(blockingPodsFor))];
+      const by = [
+        blockingPods.length > 0 && describeBlockingPods(blockingPods),
+        claims.length > 0 && `the claim ${claims.slice(0, 3).join(", ")}`,
+      ];
+      const text = `${demand.deviceClass} there is held by ${by.filter(Boolean).join(" through ")}`;
+      return [
+        { cause: "held", text, remedy: remedyForBlockingPods(pod, blockingPods, "Stop a holder, or add a device.") },
+      ];
+    }
+    if (usable.length < count) return [{ cause: "unjudged", text: "the device has taints, counters or conditions" }];
+    seats.push(...Array<PooledDevice[]>(count).fill(usable));
+  }
+  return canSeat(seats) ? NONE : [{ cause: "too-few", text: "has too few free devices for all of the pod's requests" }];
+}
+
+/** Whether each seat can have a device of its own, by moving earlier seats to their other choices. */
+function canSeat(seats: readonly (readonly PooledDevice[])[]): boolean {
+  const taken = new Map<PooledDevice, readonly PooledDevice[]>();
+  const seat = (choices: readonly PooledDevice[], tried: Set<PooledDevice>): boolean =>
+    choices.some((device) => {
+      if (tried.has(device)) return false;
+      const earlier = taken.get(device);
+      tried.add(device);
+      if (earlier && !seat(earlier, tried)) return false;
+      taken.set(device, choices);
+      return true;
+    });
+  return seats.every((choices) => seat(choices, new Set()));
+}

@@ -1,0 +1,84 @@
+import { type AssignedPod, assignedPodsIn, assignedPodsOn } from "../cluster/assigned-pods.ts";
+import type { Cluster } from "../cluster/cluster.ts";
+import { perCluster } from "../cluster/memo.ts";
+import type { NodeFacts } from "../cluster/node-facts.ts";
+import type { HostPort, PodFacts } from "../cluster/pod-facts.ts";
+import { type Amounts, formatAmount, isExtended } from "../cluster/resources.ts";
+import { describeBlockingPods, remedyForBlockingPods } from "./blocking-pods.ts";
+import { type Filter, NONE, type Obstacle } from "./obstacle.ts";
+
+const freeIn = perCluster((cluster) => {
+  const free = new Map<string, Record<string, number>>();
+  for (const { name, allocatable } of cluster.nodes.values()) free.set(name, { ...allocatable });
+  for (const { pod, node } of assignedPodsIn(cluster)) {
+    const [left = {}, { requests }] = [free.get(node.name), pod.needs];
+    for (const name in requests) left[name] = (left[name] ?? 0) - (requests[name] ?? 0);
+  }
+  return free;
+});
+
+/** Below zero where the node has lost some of what its pods hold. */
+export function freeOn(cluster: Cluster, node: NodeFacts, resource: string): number {
+  return freeIn(cluster).get(node.name)?.[resource] ?? 0;
+}
+
+export function fitsResources(cluster: Cluster, node: NodeFacts, requests: Amounts): boolean {
+  const free = freeIn(cluster).get(node.name) ?? {};
+  for (const name in requests) if (!((requests[name] ?? 0) <= (free[name] ?? 0))) return false;
+  return true;
+}
+
+/** The scheduler's NodeResourcesFit. No pod is counted on to be preempted. */
+export function resourceFitFilter(cluster: Cluster, pod: PodFacts): Filter {
+  const { requests } = pod.needs;
+  return (node) =>
+    fitsResources(cluster, node, requests)
+      ? NONE
+      : Object.entries(requests)
+          .filter(([name, amount]) => !fitsResources(cluster, node, { [name]: amount }))
+          .map(([name, amount]) => shortOf(cluster, pod, node, name, amount));
+}
+
+function shortOf(cluster: Cluster, pod: PodFacts, node: NodeFacts, name: string, wanted: number): Obstacle {
+  if (name === "pods") return { cause: "no-room", text: "has as many pods as it may", remedy: "Move a pod off it." };
+  const total = node.allocatable[name] ?? 0;
+  if (!isExtended(name)) {
+    const [free, needed] = [Math.max(0, freeOn(cluster, node, name)), wanted].map((n) => formatAmount(name, n));
+    const text = `has ${free} of ${name} free, and the pod requests ${needed}`;
+    return {
+      cause: "no-room",
+      text,
+      remedy: total < wanted ? "Lower the request." : "Make room, or lower the request.",
+    };
+  }
+  if (total < wanted) return { cause: "too-few", text: `offers ${total} of ${name}, and the pod requests ${wanted}` };
+  const holders = assignedPodsOn(cluster, node).filter((assigned) => assigned.pod.needs.requests[name]);
+  const remedy = remedyForBlockingPods(pod, holders, "Stop a holder, or add a device.");
+  return { cause: "held", text: `${name} there is held by ${describeBlockingPods(holders)}`, remedy };
+}
+
+/** The scheduler's NodePorts. */
+export function portFilter(cluster: Cluster, pod: PodFacts): Filter | undefined {
+  if (pod.needs.ports.length === 0) return undefined;
+  return (node) =>
+    pod.needs.ports.flatMap((wanted): Obstacle[] => {
+      const users = usersOf(cluster, node, wanted);
+      if (users.length === 0) return [];
+      const text = `its host port ${wanted.port}/${wanted.protocol} is taken by ${describeBlockingPods(users)}`;
+      return [
+        { cause: "port-taken", text, remedy: remedyForBlockingPods(pod, users, "Give one of them another port.") },
+      ];
+    });
+}
+
+export function arePortsFree(cluster: Cluster, node: NodeFacts, ports: readonly HostPort[]): boolean {
+  return ports.every((port) => usersOf(cluster, node, port).length === 0);
+}
+
+function usersOf(cluster: Cluster, node: NodeFacts, wanted: HostPort): AssignedPod[] {
+  return assignedPodsOn(cluster, node).filter(({ pod }) => pod.needs.ports.some((used) => clash(used, wanted)));
+}
+
+function clash(a: HostPort, b: HostPort): boolean {
+  return a.port === b.port && a.protocol === b.protocol && (!a.address || !b.address || a.address === b.address);
+}

@@ -1,0 +1,98 @@
+import { meets } from "../../labels/selector.ts";
+import { type AssignedPod, assignedPodsIn, assignedPodsOn } from "../cluster/assigned-pods.ts";
+import type { Cluster } from "../cluster/cluster.ts";
+import { append, perCluster } from "../cluster/memo.ts";
+import type { NodeFacts } from "../cluster/node-facts.ts";
+import type { PodFacts } from "../cluster/pod-facts.ts";
+import { isZoneKey, type VolumeFacts } from "../cluster/volume-facts.ts";
+import { fits } from "../placement.ts";
+import { describeBlockingPods } from "./blocking-pods.ts";
+import { type Filter, NONE, type Obstacle, VOUCH } from "./obstacle.ts";
+
+interface Mount {
+  /** With its namespace. */
+  readonly claim: string;
+  readonly volume: VolumeFacts | undefined;
+}
+
+export function mountsOf(cluster: Cluster, { namespace, volumeClaims }: PodFacts): Mount[] {
+  return volumeClaims.map((name) => {
+    const claim = `${namespace}/${name}`;
+    return { claim, volume: cluster.persistentvolumes?.get(cluster.persistentvolumeclaims?.get(claim) ?? "") };
+  });
+}
+
+/** The scheduler's VolumeBinding, VolumeZone and NodeVolumeLimits. */
+export function volumeFilter(cluster: Cluster, pod: PodFacts): Filter | undefined {
+  const mounts = mountsOf(cluster, pod);
+  if (mounts.length === 0) return undefined;
+  const drivers = new Set(mounts.flatMap(({ volume }) => volume?.csiDriver ?? []));
+  return (node) => [
+    ...mounts.flatMap(({ claim, volume }): Obstacle[] => {
+      if (!volume) return [{ cause: "unjudged", text: `the claim ${claim} has no volume to judge by` }];
+      if (!volume.known && !pod.origin.vouched) {
+        return [
+          { cause: "unjudged", text: `whether it can attach the volume of ${claim} is not known`, remedy: VOUCH },
+        ];
+      }
+      const remedy = "Move the data to a volume that the node can reach, or plug the device in where the volume is.";
+      return reaches(node, volume) ? [] : [{ cause: "volume", text: `cannot reach the volume of ${claim}`, remedy }];
+    }),
+    ...[...drivers].flatMap((driver) => overLimit(cluster, node, driver, mounts)),
+  ];
+}
+
+function reaches(node: NodeFacts, { placement, zones }: VolumeFacts): boolean {
+  if (placement && !fits(placement, node)) return false;
+  if (zones.length === 0 || !Object.keys(node.labels).some(isZoneKey)) return true;
+  const current = (key: string): string => key.replace("failure-domain.beta", "topology");
+  return zones.every((zone) =>
+    meets(node.labels, Object.hasOwn(node.labels, zone.key) ? zone : { ...zone, key: current(zone.key) }),
+  );
+}
+
+function overLimit(cluster: Cluster, node: NodeFacts, driver: string, mounts: readonly Mount[]): readonly Obstacle[] {
+  const limit = cluster.csinodes?.get(node.name)?.[driver];
+  if (typeof limit !== "number") return NONE;
+  const all = [...mounts, ...assignedPodsOn(cluster, node).flatMap(({ pod }) => mountsOf(cluster, pod))];
+  const attached = new Set(all.filter(({ volume }) => volume?.csiDriver === driver).map(({ claim }) => claim));
+  return attached.size <= limit ? NONE : [{ cause: "volume", text: `can attach only ${limit} volumes of ${driver}` }];
+}
+
+const usersIn = perCluster((cluster) => {
+  const users = new Map<string, AssignedPod[]>();
+  for (const assigned of assignedPodsIn(cluster)) {
+    for (const name of assigned.pod.volumeClaims) append(users, `${assigned.pod.namespace}/${name}`, assigned);
+  }
+  return users;
+});
+
+/** What the scheduler does not look at, and leaves a pod in ContainerCreating. */
+export function attachFilter(cluster: Cluster, pod: PodFacts): Filter | undefined {
+  const mounts = mountsOf(cluster, pod);
+  const drivers = new Set([...pod.needs.csiDrivers, ...mounts.flatMap(({ volume }) => volume?.csiDriver ?? [])]);
+  const shared = mounts
+    .filter(({ volume }) => volume?.exclusive)
+    .map(({ claim }) => ({
+      claim,
+      users:
+        usersIn(cluster)
+          .get(claim)
+          ?.filter((user) => user.pod.uid !== pod.uid) ?? [],
+    }))
+    .filter(({ users }) => users.length > 0);
+  if (drivers.size === 0 && shared.length === 0) return undefined;
+  return (node) => {
+    for (const driver of cluster.csinodes ? drivers : []) {
+      if (cluster.csinodes?.get(node.name)?.[driver] !== undefined) continue;
+      return [{ cause: "volume", text: `does not run the CSI driver ${driver}`, unseen: true }];
+    }
+    for (const { claim, users } of shared) {
+      const elsewhere = users.filter((user) => user.node !== node);
+      if (elsewhere.length === 0) continue;
+      const text = `the volume of ${claim} serves one node at a time, and ${describeBlockingPods(elsewhere)} has it on another`;
+      return [{ cause: "volume", text, unseen: true }];
+    }
+    return NONE;
+  };
+}

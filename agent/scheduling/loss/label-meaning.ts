@@ -1,0 +1,67 @@
+import type { InventoryEntry } from "../../inventory/entry.ts";
+import { serialInKey } from "../../labels/hwlabel.ts";
+import { nodesMeeting } from "../cluster/assigned-pods.ts";
+import type { Cluster } from "../cluster/cluster.ts";
+import { perQuestion } from "../cluster/memo.ts";
+
+export type IsMeant = (entry: InventoryEntry) => boolean;
+
+/** The devices that a label, a resource or a class stands for. */
+export interface Meaning {
+  readonly isMeant: IsMeant;
+  /** False if it may take in other devices too. */
+  readonly exact: boolean;
+}
+
+const ID = /^(usb|pci)\.([0-9a-f]{4})\.([0-9a-f]{4})(?:\.serial\.(.+))?$/;
+const PCI_CLASS = /^pci\.class\.([0-9a-f]{4})\.([0-9a-f]{4})$/;
+const NFD_PCI_CLASS = /^pci-([0-9a-f]{4})_([0-9a-f]{4})\.present$/;
+// As nudl and Node Feature Discovery write a USB ID.
+const OTHER_USB_ID = /^(?:usb-[0-9a-f]{2}_)?([0-9a-f]{4})_([0-9a-f]{4})(?:\.present)?$/;
+
+/** A label's key without its prefix and `.count`. */
+export function subjectOf(key: string): string {
+  return key.slice(key.indexOf("/") + 1).replace(/\.count$/, "");
+}
+
+/** The devices that a key stands for, if it spells out their IDs. */
+export function meantById(key: string): IsMeant | undefined {
+  const subject = subjectOf(key);
+  const [, code, maker] = PCI_CLASS.exec(subject) ?? NFD_PCI_CLASS.exec(subject) ?? [];
+  if (code) return (entry) => entry.bus === "pci" && entry.vendorId === maker && entry.class?.slice(0, 4) === code;
+  const [, bus, vendor, product, serial] = ID.exec(subject.replace(OTHER_USB_ID, "usb.$1.$2")) ?? [];
+  if (!bus) return undefined;
+  return (entry) =>
+    entry.bus === bus &&
+    entry.vendorId === vendor &&
+    entry.productId === product &&
+    (!serial || !entry.serial || serialInKey(entry.serial) === serial);
+}
+
+export function meantByName(name: string): Meaning {
+  return { exact: true, isMeant: ({ names }) => names?.includes(name) ?? false };
+}
+
+/**
+ * The devices that a key stands for. A USB class, a rule's extra label or a NodeFeatureRule's does not say, and is
+ * taken for any kind of device that a node with that label has.
+ */
+export const meaningOf = perQuestion((cluster: Cluster, key: string): Meaning => {
+  const byId = meantById(key);
+  if (byId) return { exact: true, isMeant: byId };
+  const byName = meantByName(subjectOf(key));
+  const lists = nodesMeeting(cluster)([{ key, operator: "Exists" }]).flatMap(({ devices }) =>
+    devices ? [devices.map(({ entry }) => entry)] : [],
+  );
+  if (lists.length === 0 || lists.some((entries) => entries.some(byName.isMeant))) return byName;
+  const kinds = new Set(lists.flat().flatMap(kindsOf));
+  return { exact: false, isMeant: (entry) => kindsOf(entry).some((kind) => kinds.has(kind)) };
+});
+
+export function modelOf({ bus, vendorId, productId, product }: InventoryEntry): string {
+  return JSON.stringify([bus, vendorId, productId, product]);
+}
+
+function kindsOf({ bus, vendorId, productId, names = [] }: InventoryEntry): string[] {
+  return [...names, ...(vendorId ? [`${bus} ${vendorId}:${productId}`] : [])];
+}

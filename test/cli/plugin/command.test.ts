@@ -1,0 +1,59 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { openSync, readdirSync, writeFileSync } from "node:fs";
+import { expect, onTestFinished, test } from "vitest";
+import { startFakeKubelet } from "../../daemon/kubelet/fake-kubelet.ts";
+import { Machine } from "../../daemon/kubelet/machine.ts";
+import { executable, runHwlabel, startHwlabel } from "../../support/product.ts";
+import { scratchDir } from "../../support/scratch.ts";
+
+/** With no device plugged in, the plugin makes no node, and so needs no root. */
+async function createNode() {
+  const dir = scratchDir();
+  const kubelet = await startFakeKubelet(dir);
+  onTestFinished(kubelet.stop);
+  const offer = (name: string) => writeFileSync(`${dir}/config.yaml`, `offer: [${name}]\n`);
+  offer("zigbee");
+  const folders = [`--sysfs-root=${new Machine(`${dir}/sys`).root}`, `--kubelet-dir=${dir}`, `--run-dir=${dir}/run`];
+  return { dir, kubelet, offer, args: ["plugin", `--config=${dir}/config.yaml`, ...folders] };
+}
+
+test("a second plugin on a node is refused and harms nothing, and one that is stopped leaves no socket", async () => {
+  const { dir, kubelet, args } = await createNode();
+  const first = startHwlabel(args);
+  onTestFinished(() => void first.stop("SIGKILL"));
+  await kubelet.watch("hwlabel/zigbee");
+
+  expect(await runHwlabel(args)).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("a node can have only one"),
+  });
+
+  expect(await kubelet.plugins()).toMatchObject([{ name: "hwlabel/zigbee" }]);
+  expect(await first.stop()).toMatchObject({ code: 0 });
+  expect(readdirSync(`${dir}/plugins_registry/hwlabel`)).toEqual([".record.json"]);
+});
+
+test.each(["closed", "on a full disk"])("the plugin goes on while its log is %s", async (state) => {
+  const { kubelet, offer, args } = await createNode();
+  const stderr = state === "closed" ? "pipe" : openSync("/dev/full", "w");
+  const plugin = spawn(process.execPath, [executable, ...args], { env: {}, stdio: ["ignore", "ignore", stderr] });
+  onTestFinished(() => void plugin.kill("SIGKILL"));
+  plugin.stderr?.destroy();
+  await kubelet.watch("hwlabel/zigbee");
+
+  offer("zwave");
+
+  await kubelet.watch("hwlabel/zwave");
+  plugin.kill();
+  expect(await once(plugin, "exit")).toEqual([0, null]);
+});
+
+test.each([
+  ["--api=cdi", /--api: expected .*device-plugin.*dra/],
+  [`--kubelet-dir=/${"k".repeat(64)}`, /--kubelet-dir: .* is 1 bytes too long/],
+  ["--usb-source=libusb", /needs Linux and --usb-source sysfs/],
+])("%s is refused with the reason", async (flag, reason) => {
+  const { args } = await createNode();
+  expect(await runHwlabel([...args, flag])).toMatchObject({ code: 2, stderr: expect.stringMatching(reason) });
+});
