@@ -1,7 +1,8 @@
-import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
+import { afterAll, afterEach, beforeAll, expect } from "vitest";
 import { bySerial, CLAIMS, publishedOn, request, SLICES, slicesOf } from "../support/claims.ts";
 import { NODE } from "../support/guest/kubelet.ts";
 import { startNode, type TestNode } from "../support/guest/node.ts";
+import { scenario } from "../support/scenario.ts";
 
 const POLL = { timeout: 400_000, interval: 1000 };
 const STICKS = {
@@ -78,169 +79,183 @@ async function reached(pod: string, path = "/dev/hwlabel/meter") {
 
 const stateOf = async (pod: string) => JSON.stringify((await node.pods.get(pod)).status.containerStatuses);
 
-// These are the steps of one story, and each needs those before it.
+scenario("claims hand sticks to restricted pods on a real kubelet", async (step) => {
+  await step(
+    "the example's restricted pod gets the one of three like sticks that has its serial, and no other",
+    async () => {
+      await node.applyExample("claim-by-serial.yaml");
 
-test("the example's restricted pod gets the one of three like sticks that has its serial, and no other", async () => {
-  await node.applyExample("claim-by-serial.yaml");
-
-  expect(await reached("heat-meter")).toEqual(["heat"]);
-  expect(await reached("heat-meter", "/dev/serial/by-id/usb-QEMU_QEMU_USB_SERIAL_A50285BI-if00-port0")).toEqual([
-    "heat",
-  ]);
-  expect(await node.pods.exec("heat-meter", "id -u; ls /dev/hwlabel; ls /dev | grep -c ttyUSB || true")).toBe(
-    "1000\nmeter\n0\n",
+      expect(await reached("heat-meter")).toEqual(["heat"]);
+      expect(await reached("heat-meter", "/dev/serial/by-id/usb-QEMU_QEMU_USB_SERIAL_A50285BI-if00-port0")).toEqual([
+        "heat",
+      ]);
+      expect(await node.pods.exec("heat-meter", "id -u; ls /dev/hwlabel; ls /dev | grep -c ttyUSB || true")).toBe(
+        "1000\nmeter\n0\n",
+      );
+      expect(await serials()).toEqual(["", "A50285BI", "B7731QQ2"]);
+    },
   );
-  expect(await serials()).toEqual(["", "A50285BI", "B7731QQ2"]);
-});
 
-test("the plugin's token writes only the slices of its own node, driver and pool", async () => {
-  const inRelease = (...args: string[]) => node.cluster.kubectl(["--namespace=hwlabel", ...args]);
-  const pod = await inRelease(
-    "get",
-    "pods",
-    "--field-selector=status.phase=Running",
-    "-ojsonpath={.items[-1].metadata.name}",
-  );
-  const tokenFor = async (...flags: string[]) =>
-    (await inRelease("create", "token", "hwlabel-plugin", ...flags)).trim();
-  const token = await tokenFor("--bound-object-kind=Pod", `--bound-object-name=${pod}`);
-  const [{ spec }] = await slicesOf(node.cluster, NODE);
-  const create = (change: object, as = token) =>
-    node.cluster.request(
-      "POST",
-      `${SLICES}?dryRun=All`,
-      { metadata: { name: "tried" }, spec: { ...spec, ...change } },
-      { token: as },
+  await step("the plugin's token writes only the slices of its own node, driver and pool", async () => {
+    const inRelease = (...args: string[]) => node.cluster.kubectl(["--namespace=hwlabel", ...args]);
+    const pod = await inRelease(
+      "get",
+      "pods",
+      "--field-selector=status.phase=Running",
+      "-ojsonpath={.items[-1].metadata.name}",
     );
+    const tokenFor = async (...flags: string[]) =>
+      (await inRelease("create", "token", "hwlabel-plugin", ...flags)).trim();
+    const token = await tokenFor("--bound-object-kind=Pod", `--bound-object-name=${pod}`);
+    const [{ spec }] = await slicesOf(node.cluster, NODE);
+    const create = (change: object, as = token) =>
+      node.cluster.request(
+        "POST",
+        `${SLICES}?dryRun=All`,
+        { metadata: { name: "tried" }, spec: { ...spec, ...change } },
+        { token: as },
+      );
 
-  expect(await create({})).toMatchObject({ spec });
-  await expect(create({ nodeName: "attic" })).rejects.toThrow("of the node that its pod runs on");
-  await expect(create({ driver: "gpu.example.com" })).rejects.toThrow("of the driver hwlabel");
-  await expect(create({ pool: { ...spec.pool, name: "attic" } })).rejects.toThrow("named after its node");
-  await expect(create({}, await tokenFor())).rejects.toThrow("of the node that its pod runs on");
-  const another = node.cluster.request("DELETE", `${SLICES}/of-another-driver`, undefined, { token });
-  await expect(another).rejects.toThrow("hwlabel may write only");
-});
-
-test("a container with two claims of one name has both sticks, in the order of its claims", async () => {
-  await claimingPod("both", {
-    water: request("stick", "meter", bySerial(STICKS.water.serial)),
-    any: request("stick", "meter"),
+    expect(await create({})).toMatchObject({ spec });
+    await expect(create({ nodeName: "attic" })).rejects.toThrow("of the node that its pod runs on");
+    await expect(create({ driver: "gpu.example.com" })).rejects.toThrow("of the driver hwlabel");
+    await expect(create({ pool: { ...spec.pool, name: "attic" } })).rejects.toThrow("named after its node");
+    await expect(create({}, await tokenFor())).rejects.toThrow("of the node that its pod runs on");
+    const another = node.cluster.request("DELETE", `${SLICES}/of-another-driver`, undefined, { token });
+    await expect(another).rejects.toThrow("hwlabel may write only");
   });
 
-  expect(await reached("both")).toEqual(["water"]);
-  expect(await reached("both", "/dev/hwlabel/meter-1")).toEqual(["blank"]);
-});
+  await step("a container with two claims of one name has both sticks, in the order of its claims", async () => {
+    await claimingPod("both", {
+      water: request("stick", "meter", bySerial(STICKS.water.serial)),
+      any: request("stick", "meter"),
+    });
 
-test("a claim with admin access is refused a stick that another claim holds", async () => {
-  await node.cluster.kubectl(["label", "namespace", "default", "resource.kubernetes.io/admin-access=true"]);
-  await claimingPod("admin", { admin: request("stick", "meter", bySerial(STICKS.heat.serial), { adminAccess: true }) });
+    expect(await reached("both")).toEqual(["water"]);
+    expect(await reached("both", "/dev/hwlabel/meter-1")).toEqual(["blank"]);
+  });
 
-  await expect.poll(() => node.pods.events("admin"), POLL).toContain("is held by another claim");
-  await node.pods.remove("admin");
-  expect(await reached("heat-meter")).toEqual(["heat"]);
-});
+  await step("a claim with admin access is refused a stick that another claim holds", async () => {
+    await node.cluster.kubectl(["label", "namespace", "default", "resource.kubernetes.io/admin-access=true"]);
+    await claimingPod("admin", {
+      admin: request("stick", "meter", bySerial(STICKS.heat.serial), { adminAccess: true }),
+    });
 
-test("while its stick is away a container does not start and says why; with the tty numbers swapped, it has its own", async () => {
-  const before = [await ttyOf("heat"), await ttyOf("water")];
-  await node.unplugSerial("heat", "water");
-  await expect.poll(serials, POLL).toEqual([""]);
-  await plug("water");
-  await node.pods.crash("heat-meter");
-  await expect.poll(() => stateOf("heat-meter"), POLL).toMatch(/0403:6001 at \d-1 is not plugged in/);
+    await expect.poll(() => node.pods.events("admin"), POLL).toContain("is held by another claim");
+    await node.pods.remove("admin");
+    expect(await reached("heat-meter")).toEqual(["heat"]);
+  });
 
-  await plug("heat", { port: "3" });
+  await step(
+    "while its stick is away a container does not start and says why; with the tty numbers swapped, it has its own",
+    async () => {
+      const before = [await ttyOf("heat"), await ttyOf("water")];
+      await node.unplugSerial("heat", "water");
+      await expect.poll(serials, POLL).toEqual([""]);
+      await plug("water");
+      await node.pods.crash("heat-meter");
+      await expect.poll(() => stateOf("heat-meter"), POLL).toMatch(/0403:6001 at \d-1 is not plugged in/);
 
-  expect([await ttyOf("water"), await ttyOf("heat")]).toEqual(before);
-  expect(await reached("heat-meter")).toEqual(["heat"]);
-  await node.pods.crash("both");
-  expect(await reached("both")).toEqual(["water"]);
-});
+      await plug("heat", { port: "3" });
 
-test("a swap that the plugin has not seen starts no container on the wrong stick, and a new plugin mends it", async () => {
-  const before = [await ttyOf("heat"), await ttyOf("water")];
-  await node.withPluginDown(async () => {
-    await node.unplugSerial("heat", "water");
-    await plug("heat");
-    await plug("water");
-    expect([await ttyOf("water"), await ttyOf("heat")]).toEqual(before);
+      expect([await ttyOf("water"), await ttyOf("heat")]).toEqual(before);
+      expect(await reached("heat-meter")).toEqual(["heat"]);
+      await node.pods.crash("both");
+      expect(await reached("both")).toEqual(["water"]);
+    },
+  );
 
+  await step(
+    "a swap that the plugin has not seen starts no container on the wrong stick, and a new plugin mends it",
+    async () => {
+      const before = [await ttyOf("heat"), await ttyOf("water")];
+      await node.withPluginDown(async () => {
+        await node.unplugSerial("heat", "water");
+        await plug("heat");
+        await plug("water");
+        expect([await ttyOf("water"), await ttyOf("heat")]).toEqual(before);
+
+        await node.pods.crash("heat-meter");
+
+        await expect
+          .poll(() => node.pods.events("heat-meter"), POLL)
+          .toMatch(/\/sys\/dev\/char\/.*no such file or directory/);
+      });
+      expect(await reached("heat-meter")).toEqual(["heat"]);
+    },
+  );
+
+  await step("a kubelet that restarts deletes the slices; they come back, and the pod runs on", async () => {
+    const [container, [slice]] = [await node.pods.running("heat-meter"), await slicesOf(node.cluster, NODE)];
+
+    await node.kubelet.restart();
+
+    const uids = async () => (await slicesOf(node.cluster, NODE)).map(({ metadata }) => metadata.uid);
+    await expect.poll(uids, POLL).toEqual([expect.not.stringMatching(slice.metadata.uid)]);
+    await expect.poll(serials, POLL).toHaveLength(3);
+    expect(await node.pods.running("heat-meter")).toBe(container);
     await node.pods.crash("heat-meter");
-
-    await expect
-      .poll(() => node.pods.events("heat-meter"), POLL)
-      .toMatch(/\/sys\/dev\/char\/.*no such file or directory/);
+    expect(await reached("heat-meter")).toEqual(["heat"]);
   });
-  expect(await reached("heat-meter")).toEqual(["heat"]);
-});
 
-test("a kubelet that restarts deletes the slices; they come back, and the pod runs on", async () => {
-  const [container, [slice]] = [await node.pods.running("heat-meter"), await slicesOf(node.cluster, NODE)];
+  await step("after a reboot that renumbers the buses, the same bare pods have their sticks again", async () => {
+    const { metadata } = await node.pods.get("heat-meter");
+    const portOfBlank = async () => (await publishedOn(node.cluster, NODE)).find(({ serial }) => serial === "")?.port;
+    const port = await portOfBlank();
 
-  await node.kubelet.restart();
+    await node.kubelet.reboot(node.guest.renumberUsb);
 
-  const uids = async () => (await slicesOf(node.cluster, NODE)).map(({ metadata }) => metadata.uid);
-  await expect.poll(uids, POLL).toEqual([expect.not.stringMatching(slice.metadata.uid)]);
-  await expect.poll(serials, POLL).toHaveLength(3);
-  expect(await node.pods.running("heat-meter")).toBe(container);
-  await node.pods.crash("heat-meter");
-  expect(await reached("heat-meter")).toEqual(["heat"]);
-});
+    expect(await reached("heat-meter")).toEqual(["heat"]);
+    expect(await reached("both")).toEqual(["water"]);
+    expect(await reached("both", "/dev/hwlabel/meter-1")).toEqual(["blank"]);
+    expect((await node.pods.get("heat-meter")).metadata.uid).toBe(metadata.uid);
+    await expect.poll(portOfBlank, POLL).toEqual(expect.not.stringMatching(port));
+  });
 
-test("after a reboot that renumbers the buses, the same bare pods have their sticks again", async () => {
-  const { metadata } = await node.pods.get("heat-meter");
-  const portOfBlank = async () => (await publishedOn(node.cluster, NODE)).find(({ serial }) => serial === "")?.port;
-  const port = await portOfBlank();
+  await step(
+    "a libusb program opens its named claim's device and no other, before and after a rolling update",
+    async () => {
+      await node.plugSerial("raw", { serial: "RAW1", port: "4" });
+      await node.applyExample("claim-shared.yaml", (text) => text.replace("gps.hwlabel", "raw.hwlabel"));
+      const old = await node.pods.ofApp("tracker");
+      await node.pods.exec(old, "usb-send libusb1");
 
-  await node.kubelet.reboot(node.guest.renumberUsb);
+      await node.cluster.kubectl(["rollout", "restart", "deployment/tracker"]);
+      await node.cluster.kubectl(["wait", "--for=delete", `pod/${old}`, `--timeout=${POLL.timeout}ms`]);
+      await node.pods.exec(await node.pods.ofApp("tracker"), "usb-send libusb2");
 
-  expect(await reached("heat-meter")).toEqual(["heat"]);
-  expect(await reached("both")).toEqual(["water"]);
-  expect(await reached("both", "/dev/hwlabel/meter-1")).toEqual(["blank"]);
-  expect((await node.pods.get("heat-meter")).metadata.uid).toBe(metadata.uid);
-  await expect.poll(portOfBlank, POLL).toEqual(expect.not.stringMatching(port));
-});
+      await expect.poll(() => node.guest.received("raw"), POLL).toBe("libusb1libusb2");
+      for (const stick of Object.keys(STICKS)) expect(node.guest.received(stick)).not.toContain("libusb");
+    },
+  );
 
-test("a libusb program opens its named claim's device and no other, before and after a rolling update", async () => {
-  await node.plugSerial("raw", { serial: "RAW1", port: "4" });
-  await node.applyExample("claim-shared.yaml", (text) => text.replace("gps.hwlabel", "raw.hwlabel"));
-  const old = await node.pods.ofApp("tracker");
-  await node.pods.exec(old, "usb-send libusb1");
+  await step("claims that end leave nothing behind", async () => {
+    const { metadata } = await node.pods.get("heat-meter");
+    const { items } = await node.cluster.request("GET", CLAIMS);
+    const kept = items.find((claim) => claim.metadata.ownerReferences?.[0].uid === metadata.uid).metadata.uid;
 
-  await node.cluster.kubectl(["rollout", "restart", "deployment/tracker"]);
-  await node.cluster.kubectl(["wait", "--for=delete", `pod/${old}`, `--timeout=${POLL.timeout}ms`]);
-  await node.pods.exec(await node.pods.ofApp("tracker"), "usb-send libusb2");
+    await node.cluster.kubectl(["delete", "pod/both", "deployment/tracker", "--cascade=foreground"]);
 
-  await expect.poll(() => node.guest.received("raw"), POLL).toBe("libusb1libusb2");
-  for (const stick of Object.keys(STICKS)) expect(node.guest.received(stick)).not.toContain("libusb");
-});
+    expect(await specs()).toBe(`hwlabel-claim-${kept}.json\n`);
+    const record = JSON.parse(await node.guest.exec("cat /var/lib/kubelet/plugins_registry/hwlabel/.record.json"));
+    expect(record.holds.map(({ claim }) => claim)).toEqual([kept]);
+  });
 
-test("claims that end leave nothing behind", async () => {
-  const { metadata } = await node.pods.get("heat-meter");
-  const { items } = await node.cluster.request("GET", CLAIMS);
-  const kept = items.find((claim) => claim.metadata.ownerReferences?.[0].uid === metadata.uid).metadata.uid;
+  await step("neither API gives out a stick that a pod still holds through the other", async () => {
+    const allocatable = async () => (await node.cluster.node(NODE)).status.allocatable["hwlabel/meter"];
 
-  await node.cluster.kubectl(["delete", "pod/both", "deployment/tracker", "--cascade=foreground"]);
+    await node.install(values("device-plugin"));
 
-  expect(await specs()).toBe(`hwlabel-claim-${kept}.json\n`);
-  const record = JSON.parse(await node.guest.exec("cat /var/lib/kubelet/plugins_registry/hwlabel/.record.json"));
-  expect(record.holds.map(({ claim }) => claim)).toEqual([kept]);
-});
+    await expect.poll(allocatable, POLL).toBe("2");
+    await node.pods.create("counted", { resources: { limits: { "hwlabel/meter": 2 } } });
+    const sticks = [...(await reached("counted")), ...(await reached("counted", "/dev/hwlabel/meter-1"))];
+    expect(sticks.sort()).toEqual(["blank", "water"]);
 
-test("neither API gives out a stick that a pod still holds through the other", async () => {
-  const allocatable = async () => (await node.cluster.node(NODE)).status.allocatable["hwlabel/meter"];
+    await node.install(values("dra"));
 
-  await node.install(values("device-plugin"));
-
-  await expect.poll(allocatable, POLL).toBe("2");
-  await node.pods.create("counted", { resources: { limits: { "hwlabel/meter": 2 } } });
-  const sticks = [...(await reached("counted")), ...(await reached("counted", "/dev/hwlabel/meter-1"))];
-  expect(sticks.sort()).toEqual(["blank", "water"]);
-
-  await node.install(values("dra"));
-
-  await expect.poll(serials, POLL).toEqual(["A50285BI", "RAW1"]);
-  await node.pods.remove("counted", "heat-meter");
-  await expect.poll(serials, POLL).toEqual(["", "A50285BI", "B7731QQ2", "RAW1"]);
-  expect(await specs()).toBe("");
+    await expect.poll(serials, POLL).toEqual(["A50285BI", "RAW1"]);
+    await node.pods.remove("counted", "heat-meter");
+    await expect.poll(serials, POLL).toEqual(["", "A50285BI", "B7731QQ2", "RAW1"]);
+    expect(await specs()).toBe("");
+  });
 });

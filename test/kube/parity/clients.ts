@@ -5,7 +5,7 @@ import { findTool, which } from "../../support/control-plane/tools.ts";
 import { findNode, type NodeVersion } from "../../support/node-versions.ts";
 import { executable } from "../../support/product.ts";
 
-export type Client = "kubectl" | NodeVersion;
+export type Client = "kubectl" | "this Node" | NodeVersion;
 
 /** What to type at a terminal once it shows `prompt`. */
 export interface Typing {
@@ -31,7 +31,9 @@ export async function listNodes(client: Client, env: Record<string, string>, arg
 }
 
 async function commandOf(client: Client) {
-  if (client !== "kubectl") return [await findNode(client), executable, "devices", "--output=json"];
+  const devices = [executable, "devices", "--output=json"];
+  if (client === "this Node") return [process.execPath, ...devices];
+  if (client !== "kubectl") return [await findNode(client), ...devices];
   // The one on PATH may be a cloud's wrapper.
   const kubectl = which("kubectl", dirname(await findTool("kube-apiserver"))) ?? (await findTool("kubectl"));
   return [kubectl, "get", "nodes", "--output=name"];

@@ -2,6 +2,8 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { create } from "../follow/create.ts";
+import { eventsOf, FOLLOW_RULES, OLD_FOLLOW_RULES, podsOf, startFollow } from "../follow/workloads.ts";
 import {
   apartFrom,
   claim,
@@ -23,8 +25,6 @@ import { runHwlabel, startHwlabel } from "../support/product.ts";
 import { scratchDir } from "../support/scratch.ts";
 import { FakeSysfs } from "../support/sysfs.ts";
 import { waitFor } from "../support/wait.ts";
-import { create } from "./create.ts";
-import { eventsOf, FOLLOW_RULES, OLD_FOLLOW_RULES, podsOf, startFollow } from "./workloads.ts";
 
 const MODEL = {
   id: "10c4:ea60",
