@@ -14,12 +14,17 @@ export function unpackWithDependencies(packages: string[], root: string) {
   });
 }
 
+/** Unpacks these packages into `root`, without what they depend on. */
+export function unpackAlone(packages: string[], root: string) {
+  return unpack(root, () => ["download", ...packages]);
+}
+
 /** Unpacks Debian's current kernel into `root`, and returns its version. */
 export async function unpackKernel(root: string) {
   const depends = await run(hostProgram("apt-cache"), ["depends", "linux-image-amd64"]).catch(() => "");
   const [, name, version] = /: (linux-image-(\d\S+))/.exec(depends) ?? [];
   if (!name) throw new Error("apt knows no linux-image-amd64: the QEMU guest needs Debian, after apt-get update");
-  await unpack(root, () => ["download", name]);
+  await unpackAlone([name], root);
   return version;
 }
 

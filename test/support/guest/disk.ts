@@ -4,7 +4,7 @@ import { basename, join, relative } from "node:path";
 import { cacheDir, cached, showProgress } from "../control-plane/cache.ts";
 import { run } from "../control-plane/run.ts";
 import { findTool } from "../control-plane/tools.ts";
-import { unpackFromRelease, unpackKernel, unpackWithDependencies } from "./debian.ts";
+import { unpackAlone, unpackFromRelease, unpackKernel, unpackWithDependencies } from "./debian.ts";
 import { hostProgram } from "./host-programs.ts";
 
 // dash, because the shell of busybox prefers its own lesser ip, unshare and setpriv to the real ones.
@@ -12,6 +12,9 @@ const PACKAGES = [
   ...["busybox-static", "kmod", "util-linux", "iproute2", "usbutils", "pciutils", "libstdc++6", "libatomic1"],
   ...["libudev1", "dash", "containernetworking-plugins", "apparmor"],
 ];
+// What users run on their devices. The packages' full dependencies would bring daemons, Perl and Ghostscript.
+const PROGRAMS = ["nut-server", "rtl-sdr", "cups", "v4l-utils", "alsa-utils", "libdrm-tests"];
+const PROGRAM_LIBRARIES = ["libusb-1.0-0", "librtlsdr0", "libcups2", "libv4l-0", "libasound2", "libdrm2"];
 // Debian 12's containerd has no CDI, by which a claim's devices reach a container.
 const RUNTIME = { release: "trixie", packages: ["containerd", "runc", "libc6", "libseccomp2"] };
 const BOOT_MODULES = ["virtio_pci", "virtio_blk", "crc32c_generic", "ext4"];
@@ -20,7 +23,13 @@ const MODULES = [
   ...["xhci_pci", "usbhid", "hid_generic", "usb_storage", "sd_mod", "ftdi_sio"],
 ];
 // Loading takes time, so a test that wants one of these runs modprobe.
-const SPARE_MODULES = ["snd_usb_audio", "evdev", "bochs", "vivid"];
+const SPARE_MODULES = [
+  ...["dummy_hcd", "libcomposite", "usb_f_acm", "usb_f_serial", "usb_f_hid", "usb_f_printer", "usb_f_ss_lb"],
+  ...["usb_f_mass_storage", "usb_f_midi", "usb_f_ecm", "usb_f_fs"],
+  ...["cdc_acm", "cdc_ether", "usblp", "option", "cp210x", "ch341", "dvb_usb_rtl28xxu", "snd_usb_audio", "snd_seq"],
+  ...["evdev", "joydev", "uinput", "uhid", "bochs", "vgem", "virtio_gpu", "vivid", "i2c_dev", "i2c_stub"],
+  ...["tun", "fuse", "loop", "sg", "nvme", "vfio_pci", "vfio_iommu_type1", "autofs4"],
+];
 
 /** The guest's kernel, initramfs and root disk, built once for each version of this recipe, of Node and of the kubelet. */
 export async function guestDisk() {
@@ -47,7 +56,8 @@ function own(file: string) {
 async function build(out: string, kubelet: string) {
   const [kernel, root, initrd] = ["kernel", "root", "initrd"].map((name) => join(out, name));
   const version = await unpackKernel(kernel);
-  await unpackWithDependencies(PACKAGES, root);
+  await unpackWithDependencies([...PACKAGES, ...PROGRAM_LIBRARIES], root);
+  await unpackAlone(PROGRAMS, root);
   await unpackFromRelease(RUNTIME.release, RUNTIME.packages, root);
   await run(hostProgram("depmod"), ["-b", kernel, version]);
   cpSync(join(kernel, `boot/vmlinuz-${version}`), join(out, "vmlinuz"));

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { startDaemon, stateDir } from "../control-plane/daemon.ts";
 import { type Channel, openChannel } from "./channel.ts";
 import { guestDisk } from "./disk.ts";
+import { controlGadgets } from "./gadgets.ts";
 import { controlHardware } from "./hardware.ts";
 import { hostProgram } from "./host-programs.ts";
 import { GUEST_NETWORK, isolated, NETDEV, relayToApi } from "./network.ts";
@@ -52,6 +53,7 @@ export async function startGuest(apiPort: number) {
     const hardware = await controlHardware(qmp, state.path);
     return {
       ...hardware,
+      gadgets: controlGadgets(exec),
       /** This folder is the guest's /share. */
       share,
       /** What the guest writes to /dev/stream. */
