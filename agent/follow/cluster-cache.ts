@@ -25,8 +25,8 @@ export class ClusterCache {
     private readonly log: Log,
   ) {
     for (const kind of KINDS) {
-      const [{ path, query, keep }, share] = [SOURCES[kind], createInterner()];
-      const collection = { path, query, keep: (item: object) => keep(item, share) };
+      const [{ path, query, keep }, intern] = [SOURCES[kind], createInterner()];
+      const collection = { path, query, keep: (item: object) => keep(item, intern) };
       this.#informers.set(kind, new Informer(client, { ...collection, keyOf: ({ metadata }) => objectKey(metadata) }));
     }
   }

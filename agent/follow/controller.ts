@@ -30,12 +30,12 @@ const TICK_MS = 250;
 // A busy cluster changes all the time: resting this many times as long as a judgement took bounds the CPU it gets.
 const REST_FACTOR = 4;
 const MAX_REST_MS = 10_000;
-const SUCCESSOR_CHECK_MS = 10_000;
+const REPLACEMENT_CHECK_MS = 10_000;
 
-/** Evicts, one at a time, the pods whose device has moved to another node, and tells those that must stay. */
+/** Evicts, one at a time, the pods whose device has moved to another node, and records an Event on those that must stay. */
 export class FollowController {
-  readonly #view: ClusterCache;
-  readonly #cases: StrandedPods;
+  readonly #cache: ClusterCache;
+  readonly #stranded: StrandedPods;
   readonly #replacements = new Replacements();
   #watching = false;
   #summary = "";
@@ -47,8 +47,8 @@ export class FollowController {
     private readonly settings: FollowSettings,
     private readonly log: Log,
   ) {
-    this.#view = new ClusterCache(client, settings.prefix, log);
-    this.#cases = new StrandedPods(settings.delayMs);
+    this.#cache = new ClusterCache(client, settings.prefix, log);
+    this.#stranded = new StrandedPods(settings.delayMs);
   }
 
   async run(stop: AbortSignal): Promise<void> {
@@ -58,38 +58,38 @@ export class FollowController {
         await sleep(TICK_MS, undefined, { signal: stop }).catch(() => {});
       }
     };
-    await Promise.all([this.#view.run(stop), ticks()]);
+    await Promise.all([this.#cache.run(stop), ticks()]);
   }
 
   async #tick(stop: AbortSignal): Promise<void> {
     const wasWatching = this.#watching;
-    this.#watching = this.#view.ready;
+    this.#watching = this.#cache.ready;
     if (!this.#watching) return;
     if (!wasWatching) {
-      const { nodes, pods } = this.#view.snapshot();
+      const { nodes, pods } = this.#cache.snapshot();
       this.log.info({ nodes: nodes.size, pods: pods?.size }, "watching");
     }
     const overdueMs = performance.now() - this.#nextReviewAt;
-    const isStale = this.#view.changed || !this.#cases.complete;
-    if (isStale ? overdueMs >= 0 : this.#replacements.waiting && overdueMs >= SUCCESSOR_CHECK_MS)
+    const isStale = this.#cache.changed || !this.#stranded.complete;
+    if (isStale ? overdueMs >= 0 : this.#replacements.waiting && overdueMs >= REPLACEMENT_CHECK_MS)
       await this.#review(stop);
 
     const now = performance.now();
-    const moving = now >= this.#nextEvictionAt && this.#cases.due("target", now);
+    const moving = now >= this.#nextEvictionAt && this.#stranded.due("target", now);
     if (moving && !stop.aborted) {
       await this.#move(moving, stop);
       this.#nextEvictionAt = Math.max(this.#nextEvictionAt, restedAt(now));
     }
-    const staying = this.#cases.due("stay", now);
+    const staying = this.#stranded.due("stay", now);
     if (staying?.stay && !stop.aborted) {
-      if (await this.#tell(staying, staying.stay.cause, `Not evicted: ${staying.stay.reason}`, stop))
+      if (await this.#reportBlocked(staying, staying.stay.cause, `Not evicted: ${staying.stay.reason}`, stop))
         staying.dueAt = NEVER;
       else postpone(staying);
     }
   }
 
   #snapshot(): Cluster {
-    const cluster = this.#view.snapshot();
+    const cluster = this.#cache.snapshot();
     return withReplacements(cluster, this.#replacements.update(cluster, performance.now()));
   }
 
@@ -97,16 +97,16 @@ export class FollowController {
     const began = performance.now();
     const { namespace, dryRun } = this.settings;
     // The rest of an unfinished review does not look at what has changed for the pods before it.
-    if (this.#cases.complete) this.#view.changed = false;
+    if (this.#stranded.complete) this.#cache.changed = false;
     const cluster = this.#snapshot();
     const pods = [...(cluster.pods?.values() ?? [])].filter(
       (pod) => mayFollow(pod) && pod.namespace === (namespace ?? pod.namespace),
     );
-    const closed = await this.#cases.review(cluster, pods, stop);
+    const closed = await this.#stranded.review(cluster, pods, stop);
     if (dryRun) for (const uid of closed) this.#replacements.forget(uid);
     this.#nextReviewAt = restedAt(began);
 
-    const { counts, complete } = this.#cases;
+    const { counts, complete } = this.#stranded;
     if (!complete || JSON.stringify(counts) === this.#summary) return;
     this.#summary = JSON.stringify(counts);
     this.log.info(counts, "judged the pods");
@@ -116,19 +116,19 @@ export class FollowController {
     const { pod, target = "" } = moving;
     const { dryRun } = this.settings;
     const cluster = this.#snapshot();
-    let verdict: EvictionDecision | undefined;
+    let decision: EvictionDecision | undefined;
     try {
-      if (this.#view.ready) verdict = await confirmMove(this.client, cluster, pod, target, { dryRun, signal: stop });
+      if (this.#cache.ready) decision = await confirmMove(this.client, cluster, pod, target, { dryRun, signal: stop });
     } catch (error) {
       if (!stop.aborted) this.log.warn({ pod: objectKey(pod), error: messageOf(error) }, "cannot check the move");
     }
-    if (!verdict) return postpone(moving);
+    if (!decision) return postpone(moving);
 
-    const why = `${describeLoss(pod, verdict.loss)}, and the pod fits ${describeNodes(verdict.targets)}`;
-    // No scheduler will choose in a dry run, so the pod is taken to go to one node.
+    const why = `${describeLoss(pod, decision.loss)}, and the pod fits ${describeNodes(decision.targets)}`;
+    // No scheduler will choose in a dry run, so assume that the pod goes to one node.
     this.#replacements.forget(pod.uid);
-    this.#replacements.expect(cluster, pod, dryRun ? [target] : namesOf(verdict.targets));
-    this.#view.changed = true;
+    this.#replacements.expect(cluster, pod, dryRun ? [target] : namesOf(decision.targets));
+    this.#cache.changed = true;
     if (!dryRun) return this.#evict(moving, why, stop);
     moving.dueAt = NEVER;
     this.log.info({ pod: objectKey(pod), why }, "would evict the pod");
@@ -143,7 +143,8 @@ export class FollowController {
       if (error instanceof ApiError && error.status <= 500) {
         this.#replacements.forget(pod.uid);
         const isGone = error.status === 404 || error.status === 409;
-        if (!isGone) await this.#tell(moving, "refused", `Cannot follow its device yet: ${error.detail}`, stop);
+        if (!isGone)
+          await this.#reportBlocked(moving, "refused", `Cannot follow its device yet: ${error.detail}`, stop);
         return;
       }
       // With no clear refusal, the eviction may have happened.
@@ -158,24 +159,24 @@ export class FollowController {
     this.log.info({ pod: objectKey(pod), why }, "evicted the pod");
   }
 
-  /** Says once for each cause why a pod stays. False if that must be tried again. */
-  async #tell(staying: StrandedPod, cause: string, message: string, stop: AbortSignal): Promise<boolean> {
-    if (staying.told.includes(cause)) return true;
-    const notice: EventRecord = { type: "Warning", reason: "FollowBlocked", message, key: cause };
-    const isRecorded = this.settings.dryRun || (await this.#record(staying.pod, notice, stop));
+  /** Records one Event for each cause of staying. Returns false if that must be retried. */
+  async #reportBlocked(staying: StrandedPod, cause: string, message: string, stop: AbortSignal): Promise<boolean> {
+    if (staying.reported.includes(cause)) return true;
+    const event: EventRecord = { type: "Warning", reason: "FollowBlocked", message, key: cause };
+    const isRecorded = this.settings.dryRun || (await this.#record(staying.pod, event, stop));
     if (isRecorded || staying.failures === 0)
       this.log.warn({ pod: objectKey(staying.pod), why: message }, "the pod stays");
-    if (isRecorded) staying.told = [...staying.told, cause];
+    if (isRecorded) staying.reported = [...staying.reported, cause];
     return isRecorded;
   }
 
   /** False if another try may work. */
-  async #record({ namespace, name, uid }: PodFacts, notice: EventRecord, stop: AbortSignal): Promise<boolean> {
+  async #record({ namespace, name, uid }: PodFacts, event: EventRecord, stop: AbortSignal): Promise<boolean> {
     const client: Pick<ApiClient, "request"> = {
       request: (method, path, details) => this.client.request(method, path, { ...details, signal: stop }),
     };
     try {
-      await recordEvent(client, "hwlabel-follow", { kind: "Pod", namespace, name, uid }, notice);
+      await recordEvent(client, "hwlabel-follow", { kind: "Pod", namespace, name, uid }, event);
       return true;
     } catch (error) {
       if (!stop.aborted)

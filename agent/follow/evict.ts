@@ -1,7 +1,7 @@
 import type { ApiClient } from "../kube/client.ts";
 import type { Node, Pod } from "../kube/types/core.ts";
 import { type Cluster, objectKey, SOURCES } from "../scheduling/cluster/cluster.ts";
-import { factsOf } from "../scheduling/cluster/node-facts.ts";
+import { nodeFactsOf } from "../scheduling/cluster/node-facts.ts";
 import { isFinished } from "../scheduling/cluster/pod.ts";
 import { type PodFacts, podFactsOf } from "../scheduling/cluster/pod-facts.ts";
 import { couldOvertake, decideEviction, type EvictionDecision } from "../scheduling/eviction.ts";
@@ -14,7 +14,7 @@ export function mayFollow({ nodeName, terminating, origin }: PodFacts): boolean 
 /**
  * Judges again with the pod, its node and a target read afresh, since a watch can lag or go silent. Not the target's
  * pods: to list one node's, the API server may read every pod from etcd.
- * Nothing if the move no longer holds, or must wait until an earlier one is done.
+ * Undefined if the move no longer holds, or must wait until an earlier one is done.
  */
 export async function confirmMove(
   client: ApiClient,
@@ -27,19 +27,19 @@ export async function confirmMove(
   for (const name of [target, known.nodeName ?? ""]) {
     const node = await named<Node>(client, SOURCES.nodes.path, name, signal);
     if (!node) return undefined;
-    nodes.set(name, factsOf(node));
+    nodes.set(name, nodeFactsOf(node));
   }
   const object = await named<Pod>(client, `/api/v1/namespaces/${known.namespace}/pods`, known.name, signal);
   const pod = object && !isFinished(object) ? podFactsOf(object) : undefined;
   if (pod?.uid !== known.uid || !mayFollow(pod)) return undefined;
   pods.set(objectKey(pod), pod);
   const fresh = { ...cluster, nodes, pods, expected: cluster.expected?.filter(({ of }) => of.uid !== pod.uid) };
-  const verdict = decideEviction(fresh, pod);
-  if (!verdict?.targets.some(({ name }) => name === target)) return undefined;
-  return dryRun || !couldOvertake(fresh, pod, verdict) ? verdict : undefined;
+  const decision = decideEviction(fresh, pod);
+  if (!decision?.targets.some(({ name }) => name === target)) return undefined;
+  return dryRun || !couldOvertake(fresh, pod, decision) ? decision : undefined;
 }
 
-/** The precondition spares a namesake, such as the next pod of a StatefulSet. */
+/** The UID precondition protects a new pod of the same name, such as the next pod of a StatefulSet. */
 export async function evict(
   client: ApiClient,
   { namespace, name, uid }: PodFacts,

@@ -2,16 +2,16 @@ import { type Cluster, objectKey, type ReplacementPod } from "../scheduling/clus
 import type { PodFacts } from "../scheduling/cluster/pod-facts.ts";
 
 interface Expected extends ReplacementPod {
-  /** Its controller's pods that had a node at the eviction, or have since been taken for another's successor. */
+  /** Its controller's pods that had a node at the eviction, or that have since been counted as a replacement. */
   readonly siblings: Set<string>;
   /** When the wait began: once the evicted pod had gone, or at an eviction that may not have happened. */
   since?: number;
 }
 
 // A controller that has made no pod by then has been scaled down, or deleted.
-const PATIENCE_MS = 120_000;
+const MAX_WAIT_MS = 120_000;
 
-/** Keeps the room that an eviction counts on, until the new pod has a node and takes that room itself. */
+/** Reserves an evicted pod's resources on each candidate node until its replacement has been scheduled. */
 export class Replacements {
   #awaited: Expected[] = [];
 
@@ -34,18 +34,18 @@ export class Replacements {
     for (const awaited of this.#awaited) if (awaited.of.uid === uid) awaited.since = now;
   }
 
-  /** Those that are still to come. */
+  /** Returns the replacements that have not been scheduled yet. */
   update({ pods }: Cluster, now: number): readonly ReplacementPod[] {
     const owners = new Set(this.#awaited.map(({ of }) => of.origin.owner));
-    const kin = [...(pods?.values() ?? [])].filter(({ origin }) => owners.has(origin.owner));
+    const ownersPods = [...(pods?.values() ?? [])].filter(({ origin }) => owners.has(origin.owner));
     this.#awaited = this.#awaited.filter((awaited, _, all) => {
       const { of, siblings } = awaited;
       const old = pods?.get(objectKey(of));
       const isRunning = old?.uid === of.uid && !old.terminating;
-      const replacement = !isRunning && kin.find((pod) => isPlacedSibling(pod, of) && !siblings.has(pod.uid));
+      const replacement = !isRunning && ownersPods.find((pod) => isPlacedSibling(pod, of) && !siblings.has(pod.uid));
       if (replacement) for (const other of all) other.siblings.add(replacement.uid);
       if (old?.uid !== of.uid) awaited.since ??= now;
-      return !replacement && now < (awaited.since ?? now) + PATIENCE_MS;
+      return !replacement && now < (awaited.since ?? now) + MAX_WAIT_MS;
     });
     return this.#awaited.map(({ of, targets }) => ({ of, targets }));
   }

@@ -7,7 +7,7 @@ import { lossOf } from "../scheduling/loss/loss.ts";
 /** A pod whose node no longer shows its hardware. */
 export interface StrandedPod {
   pod: PodFacts;
-  /** A node that its successor could run on; absent if it must stay. */
+  /** A node that its replacement could run on; absent if it must stay. */
   target?: string;
   /** Why it must stay. Each cause gets one Event. */
   stay?: { readonly cause: string; readonly reason: string };
@@ -15,7 +15,7 @@ export interface StrandedPod {
   dueAt: number;
   failures: number;
   /** The causes that it has had an Event for. */
-  told: readonly string[];
+  reported: readonly string[];
 }
 
 export const NEVER = Number.POSITIVE_INFINITY;
@@ -25,9 +25,9 @@ const IN_TRANSIT_MS = 10_000;
 const SLICE_MS = 20;
 const MAX_REVIEW_MS = 3000;
 
-/** The stranded pods, and for how long each one's verdict has held. */
+/** The stranded pods, and for how long each one's decision has held. */
 export class StrandedPods {
-  readonly #cases = new Map<string, StrandedPod>();
+  readonly #pods = new Map<string, StrandedPod>();
   /** What a review that ran out of time has left for the next. */
   #unjudged = new Set<string>();
 
@@ -38,14 +38,14 @@ export class StrandedPods {
   }
 
   get counts(): { stranded: number; movable: number } {
-    return { stranded: this.#cases.size, movable: [...this.#cases.values()].filter(({ target }) => target).length };
+    return { stranded: this.#pods.size, movable: [...this.#pods.values()].filter(({ target }) => target).length };
   }
 
   /** Judges in slices, between which signals and watches are served. Gives the pods that are no longer stranded. */
   async review(cluster: Cluster, pods: readonly PodFacts[], stop: AbortSignal): Promise<string[]> {
     const began = performance.now();
     const uids = new Set(pods.map(({ uid }) => uid));
-    const closed = [...this.#cases.keys()].filter((uid) => !uids.has(uid));
+    const closed = [...this.#pods.keys()].filter((uid) => !uids.has(uid));
     const queue = this.complete ? pods : pods.filter(({ uid }) => this.#unjudged.has(uid));
     this.#unjudged = new Set();
     const expected = new Set(cluster.expected?.map(({ of }) => of.uid));
@@ -59,28 +59,28 @@ export class StrandedPods {
           break;
         }
       }
-      // After a dry run's eviction, or one with no clear answer, a pod would find its own successor in its way.
+      // After a dry run's eviction, or one with no clear answer, a pod would find its own replacement in its way.
       const loss = expected.has(pod.uid) ? lossOf(cluster, pod) : undefined;
       if (loss && !loss.doubt) continue;
-      const verdict = decideEviction(cluster, pod, 1);
-      if (verdict) this.#note(pod, verdict, began);
-      else if (this.#cases.has(pod.uid)) closed.push(pod.uid);
+      const decision = decideEviction(cluster, pod, 1);
+      if (decision) this.#note(pod, decision, began);
+      else if (this.#pods.has(pod.uid)) closed.push(pod.uid);
     }
-    for (const uid of closed) this.#cases.delete(uid);
+    for (const uid of closed) this.#pods.delete(uid);
     return closed;
   }
 
   /** The longest overdue of the pods to move, or of those that stay. */
   due(kind: "target" | "stay", now: number): StrandedPod | undefined {
     let first: StrandedPod | undefined;
-    for (const each of this.#cases.values()) {
+    for (const each of this.#pods.values()) {
       if (each[kind] && each.dueAt <= now && each.dueAt < (first?.dueAt ?? NEVER)) first = each;
     }
     return first;
   }
 
   #note(pod: PodFacts, { loss, targets, blockers: [blocker] }: EvictionDecision, now: number): void {
-    const old = this.#cases.get(pod.uid);
+    const old = this.#pods.get(pod.uid);
     const sentences = [!loss.doubt && `${describeLoss(pod, loss)}.`, blocker?.message, blocker?.remedy];
     const stay = blocker && { cause: blocker.cause, reason: sentences.filter(Boolean).join(" ") };
     const target = targets[0]?.name;
@@ -88,9 +88,9 @@ export class StrandedPods {
       Object.assign(old, { pod, target, stay });
       return;
     }
-    const told = old?.told ?? [];
+    const reported = old?.reported ?? [];
     const waitMs = this.delayMs + (stay?.cause === "no-device" ? IN_TRANSIT_MS : 0);
-    const dueAt = stay && told.includes(stay.cause) ? NEVER : now + waitMs;
-    this.#cases.set(pod.uid, { pod, target, stay, dueAt, failures: 0, told });
+    const dueAt = stay && reported.includes(stay.cause) ? NEVER : now + waitMs;
+    this.#pods.set(pod.uid, { pod, target, stay, dueAt, failures: 0, reported });
   }
 }

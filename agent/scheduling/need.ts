@@ -52,11 +52,11 @@ export type Relation = "implied" | "contradicted" | "open";
 /** Whether requirements that must all hold already guarantee the need, rule it out, or leave it open. */
 export function relate(existing: readonly Requirement[], need: Need): Relation {
   const related = relatedTo(need, existing);
-  const verdicts = tellingLabels(need, related)
+  const results = sampleLabels(need, related)
     .filter((labels) => meetsAll(labels, related))
     .map((labels) => meets(labels, need.requirement));
-  if (!verdicts.includes(true)) return "contradicted";
-  return verdicts.includes(false) ? "open" : "implied";
+  if (!results.includes(true)) return "contradicted";
+  return results.includes(false) ? "open" : "implied";
 }
 
 export function relatedTo({ requirement, device }: Need, existing: readonly Requirement[]): Requirement[] {
@@ -65,7 +65,7 @@ export function relatedTo({ requirement, device }: Need, existing: readonly Requ
 }
 
 /** One set of labels for each way in which the requirements can come out: every value named, and its neighbours. */
-function tellingLabels({ requirement, device }: Need, related: readonly Requirement[]): Labels[] {
+function sampleLabels({ requirement, device }: Need, related: readonly Requirement[]): Labels[] {
   const named = [requirement, ...related].flatMap(({ values }) => values ?? []);
   const numbers = ["0", ...named].flatMap((value) => {
     const number = int64(value);

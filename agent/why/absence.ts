@@ -2,7 +2,7 @@ import { missingKey } from "../labels/missing.ts";
 import { meets, type Requirement } from "../labels/selector.ts";
 import { isHardwareIn } from "../scheduling/cluster/assigned-pods.ts";
 import { describeNodes, namesOf } from "../scheduling/filters/node.ts";
-import { meaningOf, meantById, subjectOf } from "../scheduling/loss/label-meaning.ts";
+import { matcherForId, matcherForLabel, subjectOf } from "../scheduling/loss/device-matcher.ts";
 import { describeNeeds } from "../scheduling/need.ts";
 import { fits, hardwareIn, type Placement, withoutHardware } from "../scheduling/placement.ts";
 import { type Finding, noAgentOn, nodesWhere, type Survey } from "./finding.ts";
@@ -37,7 +37,7 @@ function explainUnmet(need: Requirement, survey: Survey, hasRun: boolean): Findi
       ? "Plug the device in, and check that the agents run with serials on."
       : "Plug the device in; `hwlabel devices` shows what the agents see.",
   };
-  const history = lastSeen(survey, meaningOf(survey, need.key));
+  const history = lastSeen(survey, matcherForLabel(survey, need.key));
   if (carriers.length === 0) {
     const unlabelled = explainUnlabelled(need.key, survey);
     if (unlabelled) return [unlabelled];
@@ -62,15 +62,17 @@ function explainUnmet(need: Requirement, survey: Survey, hasRun: boolean): Findi
 
 /** The device is plugged in, but gets no such label: its class has no ID labels, say, or the prefix has changed. */
 function explainUnlabelled(key: string, survey: Survey): Finding | undefined {
-  const meaning = meaningOf(survey, key);
-  const plugged = pluggedInto(survey, meaning);
+  const matcher = matcherForLabel(survey, key);
+  const plugged = pluggedInto(survey, matcher);
   const [node] = plugged;
   // With serials off, any twin would pass for the one with that serial.
   if (!node || key.includes(".serial.")) return undefined;
-  const entries = node.devices?.map(({ entry }) => entry).filter(meaning.isMeant) ?? [];
+  const entries = node.devices?.map(({ entry }) => entry).filter(matcher.matches) ?? [];
   const labels = (node.owned ?? [])
     .filter((other) => !other.endsWith(".count") && Object.hasOwn(node.labels, other))
-    .filter((other) => entries.some((entry) => entry.names?.includes(subjectOf(other)) || meantById(other)?.(entry)));
+    .filter((other) =>
+      entries.some((entry) => entry.names?.includes(subjectOf(other)) || matcherForId(other)?.(entry)),
+    );
   const instead = labels.length > 0 ? `on ${node.name} it has ${labels.join(" and ")}` : "it has no label at all";
   return {
     cause: "unlabelled",

@@ -78,7 +78,7 @@ function missingPaths(survey: Survey, pod: PodFacts, home: NodeFacts): Finding[]
       const message = `${home.name} has no ${path}, which the pod mounts; ${where}.`;
       const history = lastSeen(survey, {
         exact: true,
-        isMeant: ({ serialPaths }) => Boolean(serialPaths?.includes(path)),
+        matches: ({ serialPaths }) => Boolean(serialPaths?.includes(path)),
       });
       return [{ cause: "host-path", message, remedy: ONE_DEVICE, nodes: namesOf(holders) }, ...history];
     });

@@ -1,14 +1,14 @@
 // Why no node offers a resource or publishes a device that a pod asks for.
 
-import type { Demand } from "../scheduling/cluster/claim-facts.ts";
+import type { RequestFacts } from "../scheduling/cluster/claim-facts.ts";
 import type { NodeFacts } from "../scheduling/cluster/node-facts.ts";
 import type { PodFacts } from "../scheduling/cluster/pod-facts.ts";
 import { matchesOf } from "../scheduling/cluster/pools.ts";
 import { isExtended } from "../scheduling/cluster/resources.ts";
-import { openDemandsOf, pendingClaimsOf } from "../scheduling/filters/claims.ts";
+import { pendingClaimsOf, unallocatedRequestsOf } from "../scheduling/filters/claims.ts";
 import { describeNodes, namesOf } from "../scheduling/filters/node.ts";
-import { type Meaning, meantByName } from "../scheduling/loss/label-meaning.ts";
-import { meantByClass } from "../scheduling/loss/loss.ts";
+import { type DeviceMatcher, matcherForName } from "../scheduling/loss/device-matcher.ts";
+import { matcherForClass } from "../scheduling/loss/loss.ts";
 import { didYouMean } from "../text/nearest.ts";
 import { misspelling, unheardOf } from "./absence.ts";
 import { type Finding, nodesWhere, type Survey } from "./finding.ts";
@@ -32,18 +32,18 @@ export function offersFor(survey: Survey, pod: PodFacts): OfferedResource[] {
       explainAbsence: () =>
         name.startsWith(`${survey.prefix}/`) ? ownResource(survey, name) : [foreignResource(survey, name)],
     }));
-  const demands = openDemandsOf(survey, pod).map((demand) => {
-    const matches = matchesOf(survey, demand);
+  const requests = unallocatedRequestsOf(survey, pod).map((request) => {
+    const matches = matchesOf(survey, request);
     const nodes = nodesWhere(survey, ({ name }) => matches.has(name));
-    return { name: demand.deviceClass, nodes, explainAbsence: () => unmatched(survey, demand) };
+    return { name: request.deviceClass, nodes, explainAbsence: () => unmatched(survey, request) };
   });
-  return [...resources, ...demands];
+  return [...resources, ...requests];
 }
 
 /** The claims and templates that the pod names, and that do not exist. */
 export function missingClaims(survey: Survey, pod: PodFacts): Finding[] {
   return pendingClaimsOf(survey, pod)
-    .filter(({ demands }) => !demands)
+    .filter(({ requests }) => !requests)
     .map(({ title }) => ({
       cause: "claim",
       message: `It needs ${title}, which does not exist.`,
@@ -52,11 +52,11 @@ export function missingClaims(survey: Survey, pod: PodFacts): Finding[] {
 }
 
 function ownResource(survey: Survey, key: string): Finding[] {
-  const meaning = meantByName(key.slice(survey.prefix.length + 1));
-  const plugged = [...new Set([...nodesWhere(survey, ({ labels }) => labels[key]), ...pluggedInto(survey, meaning)])];
+  const matcher = matcherForName(key.slice(survey.prefix.length + 1));
+  const plugged = [...new Set([...nodesWhere(survey, ({ labels }) => labels[key]), ...pluggedInto(survey, matcher)])];
   const listed = nodesWhere(survey, ({ allocatable }) => key in allocatable);
   if (plugged.length > 0) return [notOffered(key, plugged, listed.length > 0, "device-plugin")];
-  const history = lastSeen(survey, meaning);
+  const history = lastSeen(survey, matcher);
   if (listed.length > 0) {
     const message = `${key} is away: ${describeNodes(listed)} offered it, and no node has it now.`;
     return [{ cause: "no-device", message, remedy: PLUG_IN, nodes: namesOf(listed) }, ...history];
@@ -91,8 +91,8 @@ function foreignResource(survey: Survey, name: string): Finding {
   };
 }
 
-function unmatched(survey: Survey, demand: Demand): Finding[] {
-  const { deviceClass, selectors } = demand;
+function unmatched(survey: Survey, request: RequestFacts): Finding[] {
+  const { deviceClass, selectors } = request;
   if (!survey.deviceclasses?.has(deviceClass)) {
     const message = `There is no DeviceClass ${deviceClass}${didYouMean(deviceClass, [...(survey.deviceclasses?.keys() ?? [])]) || "."}`;
     const remedy = deviceClass.endsWith(`.${survey.prefix}`)
@@ -100,10 +100,10 @@ function unmatched(survey: Survey, demand: Demand): Finding[] {
       : "Check the name, and that its driver is installed.";
     return [{ cause: "not-offered", message, remedy }];
   }
-  const meaning: Meaning = meantByClass(survey, deviceClass, selectors);
-  const plugged = pluggedInto(survey, meaning);
+  const matcher: DeviceMatcher = matcherForClass(survey, deviceClass, selectors);
+  const plugged = pluggedInto(survey, matcher);
   if (plugged.length > 0) return [notOffered(deviceClass, plugged, true, "dra")];
-  const ofClass = matchesOf(survey, { ...demand, selectors: [] });
+  const ofClass = matchesOf(survey, { ...request, selectors: [] });
   const others = nodesWhere(survey, ({ name }) => ofClass.has(name));
   const finding: Finding =
     others.length === 0
@@ -115,7 +115,7 @@ function unmatched(survey: Survey, demand: Demand): Finding[] {
             "Plug that device in, or correct the selector; `kubectl get resourceslices -o yaml` shows the attributes.",
           nodes: namesOf(others),
         };
-  return [finding, ...lastSeen(survey, meaning)];
+  return [finding, ...lastSeen(survey, matcher)];
 }
 
 function notOffered(name: string, plugged: readonly NodeFacts[], wasOffered: boolean, api: string): Finding {

@@ -30,15 +30,15 @@ export function diagnoseWaiting(pod: Pod, survey: Survey): Finding[] {
   if (missing.length > 0) return missing;
 
   const feasibleNodes = findFeasibleNodes(survey, facts);
-  const { holders, open } = feasibleNodes;
-  if (holders.length === 0) {
+  const { candidates, feasible } = feasibleNodes;
+  if (candidates.length === 0) {
     const absent = explainNoHolder(survey, facts);
     return [...typos, ...absent, ...(absent[0]?.cause === "excluded" ? [quoteScheduler(pod)] : [])];
   }
   const has = (node: NodeFacts): string =>
     [...new Set([labelsHeld(survey, facts, node) ?? [], offers.map(({ name }) => name)].flat())].join(" and ") ||
     "what it selects";
-  const blockers = open.length > 0 ? [] : blockersOn(holders, feasibleNodes, has);
+  const blockers = feasible.length > 0 ? [] : blockersOn(candidates, feasibleNodes, has);
   const isJudged = ({ cause }: Finding): boolean => cause !== "unjudged" && !(unread && cause === "volume");
   const judged = blockers.filter(isJudged);
   if (judged.some(({ cause }) => !GENERAL.includes(cause))) return judged;
@@ -47,7 +47,9 @@ export function diagnoseWaiting(pod: Pod, survey: Survey): Finding[] {
     return [quoteScheduler(pod), ...(unread ? [unread] : blockers)];
   }
   const fact =
-    open.length > 0 && !unread ? `it fits ${describeNodes(open)}` : `the device is on ${describeNodes(holders)}`;
+    feasible.length > 0 && !unread
+      ? `it fits ${describeNodes(feasible)}`
+      : `the device is on ${describeNodes(candidates)}`;
   return [quoteScheduler(pod, `Hardware is not the cause: ${fact}. `), ...judged];
 }
 

@@ -2,20 +2,20 @@
 import type { Departure } from "../inventory/annotation.ts";
 import type { Cluster } from "../scheduling/cluster/cluster.ts";
 import type { NodeFacts } from "../scheduling/cluster/node-facts.ts";
-import type { Meaning } from "../scheduling/loss/label-meaning.ts";
+import type { DeviceMatcher } from "../scheduling/loss/device-matcher.ts";
 import { compareText } from "../text/order.ts";
 import { type Finding, nodesWhere } from "./finding.ts";
 
 const MAX_DEPARTURES = 3;
 
-export function pluggedInto(cluster: Cluster, { isMeant, exact }: Meaning): NodeFacts[] {
-  return exact ? nodesWhere(cluster, ({ devices }) => devices?.some(({ entry }) => isMeant(entry))) : [];
+export function pluggedInto(cluster: Cluster, { matches, exact }: DeviceMatcher): NodeFacts[] {
+  return exact ? nodesWhere(cluster, ({ devices }) => devices?.some(({ entry }) => matches(entry))) : [];
 }
 
 /** The latest departures from any node. */
-export function lastSeen({ nodes }: Cluster, { isMeant, exact }: Meaning): Finding[] {
+export function lastSeen({ nodes }: Cluster, { matches, exact }: DeviceMatcher): Finding[] {
   return [...nodes.values()]
-    .flatMap((node) => node.departures.filter(({ entry }) => exact && isMeant(entry)).map((each) => ({ node, each })))
+    .flatMap((node) => node.departures.filter(({ entry }) => exact && matches(entry)).map((each) => ({ node, each })))
     .sort((a, b) => compareText(b.each.leftAt, a.each.leftAt))
     .slice(0, MAX_DEPARTURES)
     .map(({ node, each }) => wasOn(node, each));

@@ -5,7 +5,7 @@ import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from "v
 import { confirmMove, evict } from "../../agent/follow/evict.ts";
 import { connectToCluster } from "../../agent/kube/client.ts";
 import { REQUIRED } from "../../agent/kube/types/core.ts";
-import { factsOf } from "../../agent/scheduling/cluster/node-facts.ts";
+import { nodeFactsOf } from "../../agent/scheduling/cluster/node-facts.ts";
 import { podFactsOf } from "../../agent/scheduling/cluster/pod-facts.ts";
 import { type ControlPlane, startControlPlane } from "../support/control-plane/control-plane.ts";
 import { executable, runHwlabel } from "../support/product.ts";
@@ -135,8 +135,8 @@ test("a stale view evicts nothing: the move is checked afresh, and a namesake is
   const spec = { ...selecting, affinity: { podAffinity: { [REQUIRED]: together } } };
   const stale = podFactsOf(await runPod(cluster, "web-0", "a", spec));
   const nodes = new Map([
-    ["a", factsOf(await cluster.node("a"))],
-    ["b", factsOf(await cluster.node("b"))],
+    ["a", nodeFactsOf(await cluster.node("a"))],
+    ["b", nodeFactsOf(await cluster.node("b"))],
   ]);
   const pods = new Map();
   const confirm = () => confirmMove(client, { prefix: "hwlabel", nodes, pods }, stale, "b");

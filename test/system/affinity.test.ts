@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { requireNeed } from "../../agent/pin/edits/merge.ts";
 import { pinText } from "../../agent/pin/pin.ts";
-import { factsOf } from "../../agent/scheduling/cluster/node-facts.ts";
+import { nodeFactsOf } from "../../agent/scheduling/cluster/node-facts.ts";
 import { obstaclesOn } from "../../agent/scheduling/filters/node.ts";
 import { parseNeed } from "../../agent/scheduling/need.ts";
 import { fits, placementOf } from "../../agent/scheduling/placement.ts";
@@ -78,7 +78,7 @@ test("tolerations are read as the real scheduler reads them", async () => {
   const tainted = [];
   for (const [index, each] of fc.sample(taints, { seed, numRuns: nodes.length }).entries()) {
     const patch = { spec: { taints: each } };
-    tainted.push(factsOf(await cluster.request("PATCH", `/api/v1/nodes/${nodes[index].name}`, patch)));
+    tainted.push(nodeFactsOf(await cluster.request("PATCH", `/api/v1/nodes/${nodes[index].name}`, patch)));
   }
   const specs = fc.sample(fc.record({ tolerations: fc.array(toleration, { maxLength: 3 }) }), { seed, numRuns: 60 });
   const evaluated = specs.map(({ tolerations }) =>

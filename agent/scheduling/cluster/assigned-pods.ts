@@ -1,18 +1,18 @@
-// Which nodes have what, and which pods are where.
+// Indexes of the cluster: nodes by their labels, and pods by their node and labels.
 import { meetsAll, meetsFields } from "../../labels/selector.ts";
 import { hardwareKeys } from "../filters/node.ts";
 import type { Placement } from "../placement.ts";
 import type { Cluster } from "./cluster.ts";
 import { indexByLabels } from "./label-index.ts";
-import { append, perCluster, perQuestion } from "./memo.ts";
+import { append, perCluster, perQuery } from "./memo.ts";
 import type { NodeFacts } from "./node-facts.ts";
 import type { PodFacts, PodGroup } from "./pod-facts.ts";
 
-/** A pod that takes room on a node. */
+/** A pod whose requests count against a node. */
 export interface AssignedPod {
   readonly pod: PodFacts;
   readonly node: NodeFacts;
-  /** It is not there yet, and may never be: it keeps others away, but none can count on it. */
+  /** Nominated or about to be created. It takes resources there, but cannot satisfy another pod's affinity. */
   readonly expected: boolean;
 }
 
@@ -20,7 +20,7 @@ export const isHardwareIn = perCluster(({ prefix, nodes }) => hardwareKeys(prefi
 
 export const nodesMeeting = perCluster(({ nodes }) => indexByLabels([...nodes.values()], ({ labels }) => labels));
 
-export const nodesFitting = perQuestion((cluster, placement: Placement): readonly NodeFacts[] => {
+export const nodesFitting = perQuery((cluster, placement: Placement): readonly NodeFacts[] => {
   const byTerm = placement.map((term) =>
     nodesMeeting(cluster)(term.matchExpressions).filter(({ name }) => meetsFields(name, term)),
   );
@@ -48,11 +48,11 @@ export function assignedPodsOn(cluster: Cluster, node: NodeFacts): readonly Assi
   return byNode(cluster).get(node.name) ?? [];
 }
 
-const residentsMeeting = perCluster((cluster) => indexByLabels(assignedPodsIn(cluster), ({ pod }) => pod.labels));
+const assignedPodsMeeting = perCluster((cluster) => indexByLabels(assignedPodsIn(cluster), ({ pod }) => pod.labels));
 
 export function assignedPodsOf(cluster: Cluster, group: PodGroup): AssignedPod[] {
   if (!group.selector) return [];
-  return residentsMeeting(cluster)(group.selector).filter(({ pod }) => coversNamespace(cluster, group, pod));
+  return assignedPodsMeeting(cluster)(group.selector).filter(({ pod }) => coversNamespace(cluster, group, pod));
 }
 
 export function belongsTo(cluster: Cluster, group: PodGroup, pod: PodFacts): boolean {

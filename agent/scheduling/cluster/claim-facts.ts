@@ -11,20 +11,20 @@ import type {
 import { type Placement, placementOfTerms } from "../placement.ts";
 import type { Intern } from "./intern.ts";
 
-export interface Demand {
+export interface RequestFacts {
   readonly request: string;
   readonly deviceClass: string;
   readonly selectors: readonly string[];
   readonly count: number | "all";
 }
 
-export interface Demands {
-  readonly demands: readonly Demand[];
+export interface ClaimRequests {
+  readonly requests: readonly RequestFacts[];
   /** A feature of the claim that is not judged. */
   readonly unknown?: string;
 }
 
-export interface ClaimFacts extends Demands {
+export interface ClaimFacts extends ClaimRequests {
   readonly allocation?: {
     readonly devices: readonly AllocatedDevice[];
     /** Absent if every node can use the devices. */
@@ -41,16 +41,16 @@ export interface SliceFacts {
 
 export interface PublishedDevice extends SliceDevice {
   /** It has taints, counters or conditions, so whether a claim would get it is not judged. */
-  readonly special: boolean;
+  readonly hasConditions: boolean;
 }
 
 const PLAIN_REQUEST = ["deviceClassName", "selectors", "allocationMode", "count", "tolerations"];
 const PLAIN_DEVICE = ["name", "attributes", "capacity"];
 
-export function claimFactsOf({ spec, status }: ResourceClaim, share: Intern): ClaimFacts {
+export function claimFactsOf({ spec, status }: ResourceClaim, intern: Intern): ClaimFacts {
   const terms = status?.allocation?.nodeSelector?.nodeSelectorTerms;
   return {
-    ...share(demandsOf(spec)),
+    ...intern(demandsOf(spec)),
     allocation: status?.allocation && {
       devices: status.allocation.devices?.results ?? [],
       placement: terms && placementOfTerms(terms),
@@ -58,7 +58,7 @@ export function claimFactsOf({ spec, status }: ResourceClaim, share: Intern): Cl
   };
 }
 
-export function templateFactsOf({ spec }: ResourceClaimTemplate): Demands {
+export function templateFactsOf({ spec }: ResourceClaimTemplate): ClaimRequests {
   return demandsOf(spec.spec);
 }
 
@@ -66,28 +66,28 @@ export function classFactsOf({ spec }: DeviceClass): string[] {
   return expressionsOf(spec.selectors);
 }
 
-/** Nothing for devices that are not on one node. */
-export function sliceFactsOf({ spec }: ResourceSlice, share: Intern): SliceFacts | undefined {
+/** Undefined for a slice that is not local to one node. */
+export function sliceFactsOf({ spec }: ResourceSlice, intern: Intern): SliceFacts | undefined {
   const { driver, nodeName, pool, devices } = spec;
   // The API server gives null for a slice with no devices.
   const published = (devices ?? []).map((device) => ({
     name: device.name,
-    attributes: share(device.attributes ?? {}),
-    special: fieldBeyond(PLAIN_DEVICE, device) !== undefined,
+    attributes: intern(device.attributes ?? {}),
+    hasConditions: fieldBeyond(PLAIN_DEVICE, device) !== undefined,
   }));
   return nodeName ? { driver, nodeName, pool, devices: published } : undefined;
 }
 
-function demandsOf({ devices }: ClaimSpec): Demands {
+function demandsOf({ devices }: ClaimSpec): ClaimRequests {
   const requests = devices?.requests ?? [];
   const unknowns = requests.map(({ exactly }) => (exactly ? fieldBeyond(PLAIN_REQUEST, exactly) : "firstAvailable"));
   return {
-    demands: requests.flatMap(({ name, exactly, firstAvailable = [] }) =>
+    requests: requests.flatMap(({ name, exactly, firstAvailable = [] }) =>
       (exactly
         ? [{ ...exactly, name }]
         : firstAvailable.map((each) => ({ ...each, name: `${name}/${each.name}` }))
       ).map(
-        (each): Demand => ({
+        (each): RequestFacts => ({
           request: each.name,
           deviceClass: each.deviceClassName,
           selectors: expressionsOf(each.selectors),

@@ -3,21 +3,21 @@ import { RESOURCE_API } from "../../kube/types/resource.ts";
 import type { Labels } from "../../labels/selector.ts";
 import {
   type ClaimFacts,
+  type ClaimRequests,
   claimFactsOf,
   classFactsOf,
-  type Demands,
   type SliceFacts,
   sliceFactsOf,
   templateFactsOf,
 } from "./claim-facts.ts";
 import type { Intern } from "./intern.ts";
 import type { NodeFacts } from "./node-facts.ts";
-import { factsOf } from "./node-facts.ts";
+import { nodeFactsOf } from "./node-facts.ts";
 import { type PodFacts, podFactsOf } from "./pod-facts.ts";
 import { boundVolumeOf, type DriverLimits, driverLimitsOf, type VolumeFacts, volumeFactsOf } from "./volume-facts.ts";
 
 /** What is kept of each kind of object, by the kind's name in an RBAC rule. */
-interface Kept {
+interface FactsByKind {
   readonly nodes: NodeFacts;
   readonly pods: PodFacts;
   readonly namespaces: Labels;
@@ -25,23 +25,23 @@ interface Kept {
   readonly persistentvolumeclaims: string;
   readonly persistentvolumes: VolumeFacts;
   readonly csinodes: DriverLimits;
-  /** Its selectors. */
+  /** The class's CEL selectors. */
   readonly deviceclasses: readonly string[];
   readonly resourceclaims: ClaimFacts;
-  readonly resourceclaimtemplates: Demands;
+  readonly resourceclaimtemplates: ClaimRequests;
   readonly resourceslices: SliceFacts;
 }
 
-export type Kind = keyof Kept;
+export type Kind = keyof FactsByKind;
 
-/** Objects by `keyOf`. A kind that could not be read is absent, which is not the same as empty. */
-export type Collections = { readonly [Each in Kind]?: ReadonlyMap<string, Kept[Each]> };
+/** Objects by `objectKey`. A kind that could not be read is absent, which is not the same as empty. */
+export type Collections = { readonly [Each in Kind]?: ReadonlyMap<string, FactsByKind[Each]> };
 
-/** The cluster at one moment. It must not change, since what is worked out from it is remembered. */
+/** A snapshot of the cluster. It must not be mutated, because results are cached by its identity. */
 export interface Cluster extends Collections {
   readonly prefix: string;
   readonly nodes: ReadonlyMap<string, NodeFacts>;
-  /** Counted as if each had come to every node that it might come to. */
+  /** Replacements for evicted pods. Each one reserves resources on every node that it might be scheduled to. */
   readonly expected?: readonly ReplacementPod[];
 }
 
@@ -55,12 +55,12 @@ export interface KindSource<Facts = unknown> {
   readonly path: string;
   readonly query?: Readonly<Record<string, string>>;
   // biome-ignore lint/suspicious/noExplicitAny: each reader states the type that its own path serves
-  readonly keep: (object: any, share: Intern) => Facts | undefined;
+  readonly keep: (object: any, intern: Intern) => Facts | undefined;
 }
 
 /** Where each kind is listed, and what is kept of it: `follow` and `why` read the same. */
-export const SOURCES: { readonly [Each in Kind]: KindSource<Kept[Each]> } = {
-  nodes: { path: "/api/v1/nodes", keep: factsOf },
+export const SOURCES: { readonly [Each in Kind]: KindSource<FactsByKind[Each]> } = {
+  nodes: { path: "/api/v1/nodes", keep: nodeFactsOf },
   pods: {
     path: "/api/v1/pods",
     query: { fieldSelector: "status.phase!=Succeeded,status.phase!=Failed" },

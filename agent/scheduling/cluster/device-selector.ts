@@ -2,20 +2,20 @@ import { Environment } from "@marcbachmann/cel-js";
 import type { SliceDevice } from "../../kube/types/resource.ts";
 import { messageOf } from "../../text/errors.ts";
 import type { Cluster } from "./cluster.ts";
-import { perQuestion } from "./memo.ts";
+import { perQuery } from "./memo.ts";
 
 export interface Selectable extends Pick<SliceDevice, "attributes"> {
   readonly driver: string;
 }
 
-/** Whether a device is selected, or why that cannot be told. */
+/** Whether a device is selected, or why that cannot be decided. */
 export type SelectorResult = boolean | { readonly problem: string };
 
 const CEL = new Environment({ enableOptionalTypes: true }).registerVariable("device", "map");
 // The library refuses a value of a type that it does not know.
 const UNREADABLE = Symbol("version");
 
-const programOf = perQuestion((_, expression: string) => {
+const programOf = perQuery((_, expression: string) => {
   // The library's regular expressions are not RE2's, and one from a tenant's claim could run for ever.
   const unjudged = /\b(matches|capacity)\b/.exec(expression)?.[1];
   if (unjudged) throw new Error(`${unjudged} is not judged`);

@@ -10,16 +10,16 @@ export function exemptionOf(pod: Pod): string | undefined {
   if (!controller) return "has no controller to replace it";
   if (controller.kind === "DaemonSet") return "belongs to a DaemonSet";
   if (controller.kind === "Node") return "is a static pod";
-  // Whatever does not plainly say yes is taken for no, so that "False" or "off" is never evicted.
+  // Any value but "true" opts out, so that a pod with "False" or "off" is never evicted.
   const choice = metadata.annotations?.[FOLLOW_ANNOTATION];
-  if (choice !== undefined && !isVouchedFor(pod)) return `opts out with ${FOLLOW_ANNOTATION}`;
-  // The scheduler's binding leaves no such entry: the template names the node, and so would a replacement.
+  if (choice !== undefined && !isOptedIn(pod)) return `opts out with ${FOLLOW_ANNOTATION}`;
+  // A binding adds no managed field, so the template set nodeName, and a replacement would get the same node.
   if (metadata.managedFields?.some(({ fieldsV1 }) => "f:nodeName" in (fieldsV1?.["f:spec"] ?? {}))) {
     return "is tied to its node by nodeName";
   }
   return undefined;
 }
 
-export function isVouchedFor({ metadata }: Pod): boolean {
+export function isOptedIn({ metadata }: Pod): boolean {
   return metadata.annotations?.[FOLLOW_ANNOTATION]?.trim().toLowerCase() === "true";
 }

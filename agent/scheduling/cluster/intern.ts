@@ -1,7 +1,7 @@
-/** Gives back an equal value that it was given before, if there was one. */
+/** Returns an equal value from an earlier call if there is one, so that only one copy stays in memory. */
 export type Intern = <Value extends object>(value: Value) => Value;
 
-const MAX_REMEMBERED = 4096;
+const MAX_INTERNED = 4096;
 
 /** Replicas, and nodes of one make, are alike in most of their facts: one copy serves them all. */
 export function createInterner(): Intern {
@@ -10,8 +10,8 @@ export function createInterner(): Intern {
     const key = JSON.stringify(value);
     const equal = known.get(key);
     if (equal) return equal as Value;
-    // Like objects are listed one after another, so little is lost by starting again.
-    if (known.size >= MAX_REMEMBERED) known.clear();
+    // Similar objects are listed next to each other, so clearing the table loses little.
+    if (known.size >= MAX_INTERNED) known.clear();
     known.set(key, value);
     return value;
   };

@@ -1,9 +1,9 @@
 import type { Cluster } from "./cluster.ts";
 
-// An answer may be as large as the list of nodes, so only this many are kept of each question.
-const MAX_ANSWERS = 128;
+// A result may be as large as the list of nodes, so each function caches only this many.
+const MAX_CACHED_QUERIES = 128;
 
-/** Works a thing out once for each state of the cluster, when it is first asked for. */
+/** Memoizes a function of a cluster snapshot. */
 export function perCluster<Value>(compute: (cluster: Cluster) => Value): (cluster: Cluster) => Value {
   const known = new WeakMap<Cluster, Value>();
   return (cluster) => {
@@ -12,16 +12,16 @@ export function perCluster<Value>(compute: (cluster: Cluster) => Value): (cluste
   };
 }
 
-/** The same for a question that many pods ask. Questions are alike if their JSON is. */
-export function perQuestion<Question, Answer>(
-  compute: (cluster: Cluster, question: Question) => Answer,
-): (cluster: Cluster, question: Question) => Answer {
+/** Memoizes a function of a snapshot and a query that many pods share. Queries are compared by their JSON. */
+export function perQuery<Query, Answer>(
+  compute: (cluster: Cluster, query: Query) => Answer,
+): (cluster: Cluster, query: Query) => Answer {
   const answersOf = perCluster(() => new Map<string, Answer>());
-  return (cluster, question) => {
-    const [answers, key] = [answersOf(cluster), JSON.stringify(question)];
+  return (cluster, query) => {
+    const [answers, key] = [answersOf(cluster), JSON.stringify(query)];
     if (answers.has(key)) return answers.get(key) as Answer;
-    if (answers.size >= MAX_ANSWERS) answers.clear();
-    const answer = compute(cluster, question);
+    if (answers.size >= MAX_CACHED_QUERIES) answers.clear();
+    const answer = compute(cluster, query);
     answers.set(key, answer);
     return answer;
   };

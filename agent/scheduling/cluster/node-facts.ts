@@ -25,7 +25,7 @@ export interface NodeFacts {
   readonly departures: readonly Departure[];
 }
 
-export function factsOf({ metadata, spec, status }: Node, share: Intern = notInterned): NodeFacts {
+export function nodeFactsOf({ metadata, spec, status }: Node, intern: Intern = notInterned): NodeFacts {
   const owned = parseOwned(metadata.annotations?.[OWNED]);
   const parsed = parseInventory(metadata.annotations?.[INVENTORY]);
   const inventory = typeof parsed === "string" ? undefined : parsed;
@@ -35,10 +35,10 @@ export function factsOf({ metadata, spec, status }: Node, share: Intern = notInt
     registeredAt: millisecondsOf(metadata.creationTimestamp),
     ready: status?.conditions?.find(({ type }) => type === "Ready")?.status === "True" && !metadata.deletionTimestamp,
     cordoned: spec?.unschedulable ?? false,
-    taints: share(spec?.taints ?? []),
-    allocatable: share(amountsOf(status?.allocatable)),
-    owned: owned.state === "absent" ? undefined : share([...owned.labels]),
-    devices: inventory?.groups.map(share),
+    taints: intern(spec?.taints ?? []),
+    allocatable: intern(amountsOf(status?.allocatable)),
+    owned: owned.state === "absent" ? undefined : intern([...owned.labels]),
+    devices: inventory?.groups.map(intern),
     omitsDevices: Boolean(inventory?.omitted),
     departures: inventory?.departures ?? [],
   };

@@ -1,22 +1,22 @@
 import { type Pod, type PodSpec, type PodTerm, REQUIRED, type Toleration } from "../../kube/types/core.ts";
 import { type Labels, type Requirement, requirementsOf } from "../../labels/selector.ts";
 import { type Placement, placementOf } from "../placement.ts";
-import { exemptionOf, isVouchedFor } from "./exemption.ts";
+import { exemptionOf, isOptedIn } from "./exemption.ts";
 import { type Intern, notInterned } from "./intern.ts";
 import { controllerOf, referenceTo, workloadOf } from "./pod.ts";
 import { type Amounts, isSidecar, requestsOf } from "./resources.ts";
 import { millisecondsOf } from "./time.ts";
 
-/** All that is remembered of a pod. */
+/** The fields of a pod that are cached. */
 export interface PodFacts {
   readonly namespace: string;
   readonly name: string;
   readonly uid: string;
   readonly nodeName: string | undefined;
-  /** The node on which the scheduler is making room for it. */
+  /** The node on which the scheduler is preempting pods for it. */
   readonly nominatedNode: string | undefined;
   readonly terminating: boolean;
-  /** When it came to its node, in milliseconds. */
+  /** When it was scheduled, in milliseconds. */
   readonly since: number;
   readonly labels: Labels;
   readonly needs: Needs;
@@ -39,7 +39,7 @@ export interface Needs {
   readonly spread: readonly Spread[];
   readonly hostPaths: readonly string[];
   readonly csiDrivers: readonly string[];
-  /** What it has whose effect is not known, as in "it ...". */
+  /** Features whose effect on scheduling is not judged, each completing "it ...". */
   readonly unknowns: readonly string[];
 }
 
@@ -51,8 +51,8 @@ export interface Origin {
   readonly workload?: string;
   /** Why it must not be evicted, as in "it ...". */
   readonly exemption?: string;
-  /** Its owner says that it can run wherever it is placed. */
-  readonly vouched: boolean;
+  /** It has `hwlabel/follow: "true"`, which waives the checks that cannot be made. */
+  readonly optedIn: boolean;
 }
 
 export interface HostPort {
@@ -90,7 +90,7 @@ const KNOWN_VOLUMES = new Set([
   ...["hostPath", "persistentVolumeClaim", "csi"],
 ]);
 
-export function podFactsOf(pod: Pod, share: Intern = notInterned): PodFacts {
+export function podFactsOf(pod: Pod, intern: Intern = notInterned): PodFacts {
   const { metadata, spec, status } = pod;
   const [controller, workload] = [controllerOf(metadata), workloadOf(metadata)];
   const scheduled = status?.conditions?.find(({ type }) => type === "PodScheduled");
@@ -103,14 +103,14 @@ export function podFactsOf(pod: Pod, share: Intern = notInterned): PodFacts {
     nominatedNode: spec.nodeName ? undefined : status?.nominatedNodeName,
     terminating: metadata.deletionTimestamp !== undefined,
     since: millisecondsOf(scheduled?.lastTransitionTime ?? metadata.creationTimestamp),
-    labels: share(metadata.labels ?? {}),
-    needs: share(needsOf(pod)),
-    origin: share({
+    labels: intern(metadata.labels ?? {}),
+    needs: intern(needsOf(pod)),
+    origin: intern({
       owner: controller?.uid,
       ownerKind: controller?.kind,
       workload: workload && referenceTo(workload),
       exemption: exemptionOf(pod),
-      vouched: isVouchedFor(pod),
+      optedIn: isOptedIn(pod),
     }),
     volumeClaims: orNothing(spec.volumes?.flatMap((volume) => volume.persistentVolumeClaim?.claimName ?? [])),
     deviceClaims: orNothing(

@@ -1,9 +1,9 @@
 // The devices that DRA drivers publish, and who holds them.
 import type { AllocatedDevice } from "../../kube/types/resource.ts";
-import type { Demand, PublishedDevice, SliceFacts } from "./claim-facts.ts";
+import type { PublishedDevice, RequestFacts, SliceFacts } from "./claim-facts.ts";
 import type { Cluster } from "./cluster.ts";
 import { type Selectable, type SelectorResult, select } from "./device-selector.ts";
-import { append, perCluster, perQuestion } from "./memo.ts";
+import { append, perCluster, perQuery } from "./memo.ts";
 
 export interface PooledDevice extends PublishedDevice {
   readonly driver: string;
@@ -54,7 +54,7 @@ export const holdersIn = perCluster(({ resourceclaims }) => {
 
 export function selects(
   cluster: Cluster,
-  { deviceClass, selectors }: Omit<Demand, "request" | "count">,
+  { deviceClass, selectors }: Omit<RequestFacts, "request" | "count">,
   device: Selectable,
 ): SelectorResult {
   const ofClass = cluster.deviceclasses?.get(deviceClass);
@@ -67,10 +67,10 @@ export interface Matches {
   readonly problem?: string;
 }
 
-const matchesIn = perQuestion((cluster, demand: Omit<Demand, "request" | "count">) => {
+const matchesIn = perQuery((cluster, request: Omit<RequestFacts, "request" | "count">) => {
   const byNode = new Map<string, Matches>();
   for (const [node, published] of publishedIn(cluster)) {
-    const answers = published.map((device) => selects(cluster, demand, device));
+    const answers = published.map((device) => selects(cluster, request, device));
     const problem = answers.find((answer) => typeof answer === "object")?.problem;
     const devices = published.filter((_, index) => answers[index] === true);
     if (problem !== undefined || devices.length > 0) byNode.set(node, { devices, problem });
@@ -79,6 +79,6 @@ const matchesIn = perQuestion((cluster, demand: Omit<Demand, "request" | "count"
 });
 
 /** By node, the devices that a request could be given, held or not. */
-export function matchesOf(cluster: Cluster, { deviceClass, selectors }: Demand): ReadonlyMap<string, Matches> {
+export function matchesOf(cluster: Cluster, { deviceClass, selectors }: RequestFacts): ReadonlyMap<string, Matches> {
   return matchesIn(cluster, { deviceClass, selectors });
 }

@@ -26,17 +26,17 @@ export function isExtended(name: string): boolean {
   return name.includes("/") && !name.includes("kubernetes.io/");
 }
 
-/** The room that the scheduler sets aside for a pod, its place in the pod count included. */
+/** A pod's effective requests as the scheduler computes them, with 1 for the resource `pods`. */
 export function requestsOf({ spec, status }: Pod): Amounts {
   const of = ({ name, resources }: Container, statuses: readonly ContainerStatus[] = []): Amounts => {
     const actual = statuses.find((each) => each.name === name);
     const resizing = [actual?.resources?.requests, actual?.allocatedResources];
     return resizing.reduce<Amounts>(
-      (most, each) => (each ? merge(Math.max, most, amountsOf(each)) : most),
+      (largest, each) => (each ? merge(Math.max, largest, amountsOf(each)) : largest),
       amountsOf(resources?.requests),
     );
   };
-  // An init container runs alone, but for the sidecars that started before it.
+  // An init container runs alone, except for the sidecars that started before it.
   let running: Amounts = {};
   let peak: Amounts = {};
   for (const container of spec.initContainers ?? []) {

@@ -22,9 +22,9 @@ export type DriverLimits = Readonly<Record<string, number | null>>;
 
 const ZONE_KEY = /^(topology|failure-domain\.beta)\.kubernetes\.io\/(zone|region)$/;
 
-export function volumeFactsOf({ metadata, spec }: PersistentVolume, share: Intern): VolumeFacts {
+export function volumeFactsOf({ metadata, spec }: PersistentVolume, intern: Intern): VolumeFacts {
   const terms = spec.nodeAffinity?.required?.nodeSelectorTerms;
-  return share({
+  return intern({
     placement: terms && placementOfTerms(terms),
     zones: Object.entries(metadata.labels ?? {})
       .filter(([key]) => isZoneKey(key))
@@ -45,8 +45,8 @@ export function boundVolumeOf({ metadata, spec }: PersistentVolumeClaim): string
   return metadata.deletionTimestamp ? undefined : spec.volumeName;
 }
 
-export function driverLimitsOf({ spec }: CsiNode, share: Intern): DriverLimits {
-  return share(
+export function driverLimitsOf({ spec }: CsiNode, intern: Intern): DriverLimits {
+  return intern(
     Object.fromEntries((spec.drivers ?? []).map(({ name, allocatable }) => [name, allocatable?.count ?? null])),
   );
 }

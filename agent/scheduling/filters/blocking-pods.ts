@@ -5,7 +5,9 @@ import type { PodFacts } from "../cluster/pod-facts.ts";
 export function describeBlockingPods(blockingPods: readonly AssignedPod[]): string {
   const names = blockingPods
     .slice(0, 3)
-    .map(({ pod, expected }) => `${expected && pod.nodeName ? "the successor of " : ""}${pod.namespace}/${pod.name}`);
+    .map(
+      ({ pod, expected }) => `${expected && pod.nodeName ? "the replacement for " : ""}${pod.namespace}/${pod.name}`,
+    );
   return names.join(", ") + (blockingPods.length > 3 ? ` and ${blockingPods.length - 3} more` : "");
 }
 

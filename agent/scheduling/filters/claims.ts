@@ -1,5 +1,5 @@
 import { type AssignedPod, assignedPodsOn } from "../cluster/assigned-pods.ts";
-import type { ClaimFacts, Demand, Demands } from "../cluster/claim-facts.ts";
+import type { ClaimFacts, ClaimRequests, RequestFacts } from "../cluster/claim-facts.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import type { NodeFacts } from "../cluster/node-facts.ts";
 import type { PodFacts } from "../cluster/pod-facts.ts";
@@ -9,12 +9,12 @@ import { describeBlockingPods, remedyForBlockingPods } from "./blocking-pods.ts"
 import { type Filter, NONE, type Obstacle } from "./obstacle.ts";
 
 /** A claim as the next pod to be scheduled would have it. */
-export interface PendingClaim extends Partial<Demands>, Pick<ClaimFacts, "allocation"> {
-  /** Such as `the claim home/stick`. With no `demands`, there is no such object. */
+export interface PendingClaim extends Partial<ClaimRequests>, Pick<ClaimFacts, "allocation"> {
+  /** Such as `the claim home/stick`. With no `requests`, there is no such object. */
   readonly title: string;
 }
 
-/** The successor of a placed pod gets a new claim from the template, but a named claim as it is. */
+/** A scheduled pod's replacement gets a new claim from a template, but reuses a named claim with its allocation. */
 export function pendingClaimsOf(cluster: Cluster, { namespace, nodeName, deviceClaims }: PodFacts): PendingClaim[] {
   return deviceClaims.map(({ claim, template }) =>
     template && (nodeName || !claim)
@@ -27,45 +27,56 @@ export function pendingClaimsOf(cluster: Cluster, { namespace, nodeName, deviceC
 }
 
 /** The requests that the scheduler has yet to find devices for. */
-export function openDemandsOf(cluster: Cluster, pod: PodFacts): Demand[] {
-  return pendingClaimsOf(cluster, pod).flatMap(({ allocation, demands = [] }) => (allocation ? [] : demands));
+export function unallocatedRequestsOf(cluster: Cluster, pod: PodFacts): RequestFacts[] {
+  return pendingClaimsOf(cluster, pod).flatMap(({ allocation, requests = [] }) => (allocation ? [] : requests));
 }
 
 /** The scheduler's DynamicResources. */
 export function claimFilter(cluster: Cluster, pod: PodFacts): Filter | undefined {
   const pendingClaims = pendingClaimsOf(cluster, pod);
   if (pendingClaims.length === 0) return undefined;
-  const wants = openDemandsOf(cluster, pod).map((demand) => ({ demand, matches: matchesOf(cluster, demand) }));
+  const wants = unallocatedRequestsOf(cluster, pod).map((request) => ({
+    request,
+    matches: matchesOf(cluster, request),
+  }));
   return (node) => {
     const obstacles = pendingClaims.flatMap((pendingClaim) => obstaclesOf(cluster, pendingClaim, node));
     if (obstacles.length > 0) return obstacles;
     const problem = wants.map(({ matches }) => matches.get(node.name)?.problem).find(Boolean);
     // It stops the scheduler's whole search, whatever other nodes have.
-    if (problem) return [{ cause: "unjudged", text: `a selector cannot be judged there: ${problem}`, unseen: true }];
-    const onNode = wants.map(({ demand, matches }) => ({ demand, devices: matches.get(node.name)?.devices ?? [] }));
+    if (problem)
+      return [{ cause: "unjudged", text: `a selector cannot be judged there: ${problem}`, passesScheduler: true }];
+    const onNode = wants.map(({ request, matches }) => ({ request, devices: matches.get(node.name)?.devices ?? [] }));
     return allocate(cluster, pod, node, onNode);
   };
 }
 
 function obstaclesOf(
   cluster: Cluster,
-  { title, demands, allocation, unknown }: PendingClaim,
+  { title, requests, allocation, unknown }: PendingClaim,
   node: NodeFacts,
 ): readonly Obstacle[] {
-  if (!demands) return [{ cause: "claim", text: `${title} does not exist`, remedy: "Create it." }];
+  if (!requests) return [{ cause: "claim", text: `${title} does not exist`, remedy: "Create it." }];
   if (!allocation)
     return unknown ? [{ cause: "unjudged", text: `${title} has ${unknown}, which is not judged` }] : NONE;
-  // A successor that is made while the old pod ends would keep the allocation alive, and go to the same node.
+  // A replacement that is made while the old pod ends would keep the allocation alive, and go to the same node.
   const remedy = "Scale every workload that uses the claim to 0, wait until its pods are gone, and scale it up again.";
   if (allocation.placement && !fits(allocation.placement, node)) {
     return [{ cause: "claim", text: `${title} stays allocated on another node while any pod uses it`, remedy }];
   }
   if (!allocation.devices.some((device) => isWithdrawn(cluster, node.name, device))) return NONE;
-  return [{ cause: "claim", text: `${title} is allocated to a device that is no longer there`, remedy, unseen: true }];
+  return [
+    {
+      cause: "claim",
+      text: `${title} is allocated to a device that is no longer there`,
+      remedy,
+      passesScheduler: true,
+    },
+  ];
 }
 
 interface Want {
-  readonly demand: Demand;
+  readonly request: RequestFacts;
   readonly devices: readonly PooledDevice[];
 }
 
@@ -75,20 +86,20 @@ function allocate(cluster: Cluster, pod: PodFacts, node: NodeFacts, wants: reado
   const blockingPodsFor = (device: PooledDevice): AssignedPod[] =>
     assignedPods.filter(({ pod: other, expected }) =>
       expected
-        ? openDemandsOf(cluster, other).some((demand) =>
-            matchesOf(cluster, demand).get(node.name)?.devices.includes(device),
+        ? unallocatedRequestsOf(cluster, other).some((request) =>
+            matchesOf(cluster, request).get(node.name)?.devices.includes(device),
           )
         : other.deviceClaims.some(({ claim }) => `${other.namespace}/${claim}` === holders.get(device.id)),
     );
   const isFree = (device: PooledDevice): boolean => !holders.has(device.id) && blockingPodsFor(device).length === 0;
 
-  const seats: PooledDevice[][] = [];
-  for (const { demand, devices } of wants) {
-    const count = demand.count === "all" ? Math.max(1, devices.length) : demand.count;
+  const slots: PooledDevice[][] = [];
+  for (const { request, devices } of wants) {
+    const count = request.count === "all" ? Math.max(1, devices.length) : request.count;
     const free = devices.filter(isFree);
-    const usable = free.filter(({ special }) => !special);
+    const usable = free.filter(({ hasConditions }) => !hasConditions);
     if (devices.length < count) {
-      const text = `has ${devices.length} of ${demand.deviceClass} that the claim selects, and it asks for ${count}`;
+      const text = `has ${devices.length} of ${request.deviceClass} that the claim selects, and it asks for ${count}`;
       return [{ cause: "too-few", text }];
     }
     if (free.length < count) {
@@ -98,28 +109,30 @@ function allocate(cluster: Cluster, pod: PodFacts, node: NodeFacts, wants: reado
         blockingPods.length > 0 && describeBlockingPods(blockingPods),
         claims.length > 0 && `the claim ${claims.slice(0, 3).join(", ")}`,
       ];
-      const text = `${demand.deviceClass} there is held by ${by.filter(Boolean).join(" through ")}`;
+      const text = `${request.deviceClass} there is held by ${by.filter(Boolean).join(" through ")}`;
       return [
         { cause: "held", text, remedy: remedyForBlockingPods(pod, blockingPods, "Stop a holder, or add a device.") },
       ];
     }
     if (usable.length < count) return [{ cause: "unjudged", text: "the device has taints, counters or conditions" }];
-    seats.push(...Array<PooledDevice[]>(count).fill(usable));
+    slots.push(...Array<PooledDevice[]>(count).fill(usable));
   }
-  return canSeat(seats) ? NONE : [{ cause: "too-few", text: "has too few free devices for all of the pod's requests" }];
+  return canAssign(slots)
+    ? NONE
+    : [{ cause: "too-few", text: "has too few free devices for all of the pod's requests" }];
 }
 
-/** Whether each seat can have a device of its own, by moving earlier seats to their other choices. */
-function canSeat(seats: readonly (readonly PooledDevice[])[]): boolean {
+/** Bipartite matching: whether each slot can get a device of its own from its choices. */
+function canAssign(slots: readonly (readonly PooledDevice[])[]): boolean {
   const taken = new Map<PooledDevice, readonly PooledDevice[]>();
-  const seat = (choices: readonly PooledDevice[], tried: Set<PooledDevice>): boolean =>
+  const assign = (choices: readonly PooledDevice[], tried: Set<PooledDevice>): boolean =>
     choices.some((device) => {
       if (tried.has(device)) return false;
       const earlier = taken.get(device);
       tried.add(device);
-      if (earlier && !seat(earlier, tried)) return false;
+      if (earlier && !assign(earlier, tried)) return false;
       taken.set(device, choices);
       return true;
     });
-  return seats.every((choices) => seat(choices, new Set()));
+  return slots.every((choices) => assign(choices, new Set()));
 }

@@ -1,7 +1,7 @@
 import type { Cluster } from "../cluster/cluster.ts";
 import type { NodeFacts } from "../cluster/node-facts.ts";
 import type { PodFacts } from "../cluster/pod-facts.ts";
-import { type Filter, type Obstacle, VOUCH } from "./obstacle.ts";
+import { type Filter, type Obstacle, OPT_IN } from "./obstacle.ts";
 import { mountsOf } from "./volumes.ts";
 
 const BY_ID = "/dev/serial/by-id/usb-";
@@ -16,12 +16,12 @@ const ON_ANY_NODE = [
   /^\/usr\/share\/zoneinfo(\/|$)/,
 ];
 
-/** The `/dev/serial/by-id` paths that a pod mounts: each names one very device. */
+/** The `/dev/serial/by-id` paths that a pod mounts: each names one particular device. */
 export function serialPathsOf(pod: PodFacts): string[] {
   return pod.needs.hostPaths.map(tidy).filter((path) => path.startsWith(BY_ID));
 }
 
-/** Undefined where the annotation is off, or may have left the path out, as it does with the serial. */
+/** Undefined if the annotation is off, or omits serials and therefore these paths. */
 export function hasSerialPath({ devices }: NodeFacts, path: string): boolean | undefined {
   if (devices?.some(({ entry }) => entry.serialPaths?.includes(path))) return true;
   const usb = devices?.map(({ entry }) => entry).filter(({ bus }) => bus === "usb");
@@ -38,10 +38,16 @@ export function hostPathFilter(cluster: Cluster, pod: PodFacts): Filter | undefi
   return (node) =>
     paths.flatMap((path): Obstacle[] => {
       const has = path.startsWith(BY_ID) ? hasSerialPath(node, path) : undefined;
-      if (has === false) return [{ cause: "host-path", text: `has no ${path}`, remedy: ONE_DEVICE, unseen: true }];
-      if (has || pod.origin.vouched) return [];
+      if (has === false)
+        return [{ cause: "host-path", text: `has no ${path}`, remedy: ONE_DEVICE, passesScheduler: true }];
+      if (has || pod.origin.optedIn) return [];
       return [
-        { cause: "unjudged", text: `what the host path ${path} is there is not known`, remedy: VOUCH, unseen: true },
+        {
+          cause: "unjudged",
+          text: `what the host path ${path} is there is not known`,
+          remedy: OPT_IN,
+          passesScheduler: true,
+        },
       ];
     });
 }

@@ -8,7 +8,7 @@ export type IsHardware = (key: string) => boolean;
 export const CORDON: Taint = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
 const DOWN = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
 
-/** A key speaks of a device if it is under the prefix, or if an agent wrote it on any node; but a shortfall's does not. */
+/** A hardware label is one under the prefix, or one that an agent wrote on any node, except `NAME.missing`. */
 export function hardwareKeys(prefix: string, nodes: Iterable<Pick<NodeFacts, "owned">>): IsHardware {
   const owned = new Set<string>();
   for (const node of nodes) for (const key of node.owned ?? []) owned.add(key);
@@ -19,9 +19,9 @@ export function hardwareKeys(prefix: string, nodes: Iterable<Pick<NodeFacts, "ow
 export function obstaclesOn(node: NodeFacts, tolerations: readonly Toleration[] = []): Obstacle[] {
   const obstacles: Obstacle[] = [];
   if (!node.ready) {
-    const unseen = DOWN.some((key) => isTolerated({ key, effect: "NoSchedule" }, tolerations));
+    const passesScheduler = DOWN.some((key) => isTolerated({ key, effect: "NoSchedule" }, tolerations));
     const remedy = `See: kubectl describe node ${node.name}`;
-    obstacles.push({ cause: "not-ready", text: "is not ready", remedy, unseen });
+    obstacles.push({ cause: "not-ready", text: "is not ready", remedy, passesScheduler });
   }
   if (node.cordoned && !isTolerated(CORDON, tolerations)) obstacles.push(cordonOf(node));
   // The control plane mirrors those states as taints, which would only say the same again.

@@ -20,13 +20,13 @@ export interface Obstacle {
   readonly text: string;
   readonly remedy?: string;
   /** The scheduler does not see it: it would put the pod there, and the pod would not work. */
-  readonly unseen?: boolean;
+  readonly passesScheduler?: boolean;
 }
 
-/** One of the scheduler's rules, or the kubelet's, made ready for one pod. */
+/** A scheduler filter plugin, or a check of the kubelet's, prepared for one pod. */
 export type Filter = (node: NodeFacts) => readonly Obstacle[];
 
 export const NONE: readonly Obstacle[] = [];
 
-export const VOUCH =
+export const OPT_IN =
   'If it can run on any node with the device, annotate the pod template with hwlabel/follow: "true".';

@@ -1,7 +1,7 @@
-// The scheduler's InterPodAffinity. A pod never counts for its own successor, which waits for it to go if it must.
+// The scheduler's InterPodAffinity. A pod is ignored when its own replacement is judged, since it will be gone.
 import { type AssignedPod, assignedPodsIn, assignedPodsOf, belongsTo } from "../cluster/assigned-pods.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import { append, perCluster, perQuestion } from "../cluster/memo.ts";
+import { append, perCluster, perQuery } from "../cluster/memo.ts";
 import type { PodFacts, PodGroup } from "../cluster/pod-facts.ts";
 import { describeBlockingPods, remedyForBlockingPods } from "./blocking-pods.ts";
 import { type Filter, NONE } from "./obstacle.ts";
@@ -20,26 +20,26 @@ function domainsOf(assignedPods: readonly AssignedPod[], topologyKey: string): D
 }
 
 /** Only a pod that meets all the terms counts for any of them. */
-const companionsOf = perQuestion((cluster, terms: readonly PodGroup[]): Domains[] => {
+const matchingDomainsOf = perQuery((cluster, terms: readonly PodGroup[]): Domains[] => {
   const [first, ...rest] = terms;
-  const companions = (first ? assignedPodsOf(cluster, first) : []).filter(({ pod }) =>
+  const matching = (first ? assignedPodsOf(cluster, first) : []).filter(({ pod }) =>
     rest.every((term) => belongsTo(cluster, term, pod)),
   );
-  return terms.map(({ topologyKey }) => domainsOf(companions, topologyKey));
+  return terms.map(({ topologyKey }) => domainsOf(matching, topologyKey));
 });
 
 export function affinityFilter(cluster: Cluster, pod: PodFacts): Filter | undefined {
   const terms = pod.needs.affinity;
   if (terms.length === 0) return undefined;
-  const companions = companionsOf(cluster, terms);
+  const matching = matchingDomainsOf(cluster, terms);
   const isOther = (other: AssignedPod): boolean => other.pod.uid !== pod.uid;
   const stays = (other: AssignedPod): boolean => isOther(other) && !other.expected && !other.pod.terminating;
   // The first pod of a group that attracts itself may go anywhere.
   const isFirst =
     terms.every((term) => belongsTo(cluster, term, pod)) &&
-    companions.every(({ assignedPods }) => assignedPods.size <= 1 && ![...assignedPods.values()][0]?.some(isOther));
+    matching.every(({ assignedPods }) => assignedPods.size <= 1 && ![...assignedPods.values()][0]?.some(isOther));
   return ({ labels }) => {
-    const unmet = companions.find(({ topologyKey, assignedPods }) =>
+    const unmet = matching.find(({ topologyKey, assignedPods }) =>
       isFirst ? labels[topologyKey] === undefined : !assignedPods.get(labels[topologyKey])?.some(stays),
     );
     if (!unmet) return NONE;
@@ -47,10 +47,12 @@ export function affinityFilter(cluster: Cluster, pod: PodFacts): Filter | undefi
   };
 }
 
-const shunnedBy = perQuestion((cluster, term: PodGroup) => domainsOf(assignedPodsOf(cluster, term), term.topologyKey));
+const domainsAvoidedBy = perQuery((cluster, term: PodGroup) =>
+  domainsOf(assignedPodsOf(cluster, term), term.topologyKey),
+);
 
-/** The residents' own anti-affinity, each term once, under a label that a pod must have to be meant by it. */
-const aversionsIn = perCluster((cluster) => {
+/** The distinct anti-affinity terms of assigned pods, indexed by a label that a pod must have to match the term. */
+const existingAntiAffinityIn = perCluster((cluster) => {
   const byNeeds = new Map<readonly PodGroup[], AssignedPod[]>();
   for (const assigned of assignedPodsIn(cluster)) {
     if (assigned.pod.needs.antiAffinity.length > 0) append(byNeeds, assigned.pod.needs.antiAffinity, assigned);
@@ -63,21 +65,20 @@ const aversionsIn = perCluster((cluster) => {
   for (const alike of byTerm.values()) {
     const term = alike[0]?.term as PodGroup;
     const holders = alike.flatMap((each) => each.holders);
-    const aversion = { term, domains: domainsOf(holders, term.topologyKey) };
+    const entry = { term, domains: domainsOf(holders, term.topologyKey) };
     const needed = term.selector?.find(({ operator }) => operator === "In");
-    for (const label of needed?.values?.map((value) => `${needed.key}=${value}`) ?? [""])
-      append(byLabel, label, aversion);
+    for (const label of needed?.values?.map((value) => `${needed.key}=${value}`) ?? [""]) append(byLabel, label, entry);
   }
   return byLabel;
 });
 
 export function antiAffinityFilter(cluster: Cluster, pod: PodFacts): Filter | undefined {
-  const aversions = aversionsIn(cluster);
+  const existing = existingAntiAffinityIn(cluster);
   const theirs = ["", ...Object.entries(pod.labels).map(([key, value]) => `${key}=${value}`)]
-    .flatMap((label) => aversions.get(label) ?? [])
+    .flatMap((label) => existing.get(label) ?? [])
     .filter(({ term }) => belongsTo(cluster, term, pod))
     .map(({ domains }) => domains);
-  const closed = [...pod.needs.antiAffinity.map((term) => shunnedBy(cluster, term)), ...theirs];
+  const closed = [...pod.needs.antiAffinity.map((term) => domainsAvoidedBy(cluster, term)), ...theirs];
   if (closed.length === 0) return undefined;
   return ({ labels }) => {
     for (const { topologyKey, assignedPods } of closed) {

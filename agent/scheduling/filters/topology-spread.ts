@@ -1,6 +1,6 @@
 import { assignedPodsOf, belongsTo, nodesFitting } from "../cluster/assigned-pods.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import { perQuestion } from "../cluster/memo.ts";
+import { perQuery } from "../cluster/memo.ts";
 import type { NodeFacts } from "../cluster/node-facts.ts";
 import type { Needs, PodFacts, Spread } from "../cluster/pod-facts.ts";
 import { untolerated } from "./node.ts";
@@ -14,17 +14,17 @@ interface Scope extends Pick<Needs, "placement" | "tolerations"> {
   readonly honoursTaints: boolean;
 }
 
-const countedIn = perQuestion((cluster, scope: Scope) => {
+const countedIn = perQuery((cluster, scope: Scope) => {
   const nodes = (scope.honoursAffinity ? nodesFitting(cluster, scope.placement) : [...cluster.nodes.values()])
     .filter(({ labels }) => scope.allKeys.every((key) => labels[key] !== undefined))
     .filter((node) => !scope.honoursTaints || untolerated(node, scope.tolerations).length === 0);
   return { nodes: new Set(nodes), domains: new Set(nodes.map(({ labels }) => labels[scope.topologyKey])).size };
 });
 
-const tallyOf = perQuestion((cluster, { scope, spread }: { scope: Scope; spread: Spread }) => {
+const podCountsOf = perQuery((cluster, { scope, spread }: { scope: Scope; spread: Spread }) => {
   const { nodes, domains } = countedIn(cluster, scope);
   const [placed, expected] = [new Map<string | undefined, number>(), new Map<string | undefined, number>()];
-  // Here alone, an empty selector counts no pod.
+  // Unlike in pod affinity, an empty selector counts no pod.
   const members = (spread.selector?.length ? assignedPodsOf(cluster, spread) : []).filter(
     ({ pod, node }) => nodes.has(node) && !pod.terminating,
   );
@@ -44,7 +44,7 @@ export function spreadFilter(cluster: Cluster, pod: PodFacts): Filter | undefine
   const limits = constraints.map((spread) => {
     const { topologyKey, honoursAffinity, honoursTaints, maxSkew } = spread;
     const scope = { placement, tolerations, topologyKey, allKeys, honoursAffinity, honoursTaints };
-    const { placed, expected, least, members } = tallyOf(cluster, { scope, spread });
+    const { placed, expected, least, members } = podCountsOf(cluster, { scope, spread });
     const self = members.get(pod.uid);
     const own = self?.node.labels[topologyKey];
     const floor = self && !self.expected ? Math.min(least, (placed.get(own) ?? 1) - 1) : least;

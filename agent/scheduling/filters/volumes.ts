@@ -7,7 +7,7 @@ import type { PodFacts } from "../cluster/pod-facts.ts";
 import { isZoneKey, type VolumeFacts } from "../cluster/volume-facts.ts";
 import { fits } from "../placement.ts";
 import { describeBlockingPods } from "./blocking-pods.ts";
-import { type Filter, NONE, type Obstacle, VOUCH } from "./obstacle.ts";
+import { type Filter, NONE, type Obstacle, OPT_IN } from "./obstacle.ts";
 
 interface Mount {
   /** With its namespace. */
@@ -30,9 +30,13 @@ export function volumeFilter(cluster: Cluster, pod: PodFacts): Filter | undefine
   return (node) => [
     ...mounts.flatMap(({ claim, volume }): Obstacle[] => {
       if (!volume) return [{ cause: "unjudged", text: `the claim ${claim} has no volume to judge by` }];
-      if (!volume.known && !pod.origin.vouched) {
+      if (!volume.known && !pod.origin.optedIn) {
         return [
-          { cause: "unjudged", text: `whether it can attach the volume of ${claim} is not known`, remedy: VOUCH },
+          {
+            cause: "unjudged",
+            text: `whether it can attach the volume of ${claim} is not known`,
+            remedy: OPT_IN,
+          },
         ];
       }
       const remedy = "Move the data to a volume that the node can reach, or plug the device in where the volume is.";
@@ -85,13 +89,13 @@ export function attachFilter(cluster: Cluster, pod: PodFacts): Filter | undefine
   return (node) => {
     for (const driver of cluster.csinodes ? drivers : []) {
       if (cluster.csinodes?.get(node.name)?.[driver] !== undefined) continue;
-      return [{ cause: "volume", text: `does not run the CSI driver ${driver}`, unseen: true }];
+      return [{ cause: "volume", text: `does not run the CSI driver ${driver}`, passesScheduler: true }];
     }
     for (const { claim, users } of shared) {
       const elsewhere = users.filter((user) => user.node !== node);
       if (elsewhere.length === 0) continue;
       const text = `the volume of ${claim} serves one node at a time, and ${describeBlockingPods(elsewhere)} has it on another`;
-      return [{ cause: "volume", text, unseen: true }];
+      return [{ cause: "volume", text, passesScheduler: true }];
     }
     return NONE;
   };

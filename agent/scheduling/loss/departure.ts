@@ -3,13 +3,13 @@ import type { Departure } from "../../inventory/annotation.ts";
 import type { InventoryEntry } from "../../inventory/entry.ts";
 import { nodesMeeting } from "../cluster/assigned-pods.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import { perCluster, perQuestion } from "../cluster/memo.ts";
+import { perCluster, perQuery } from "../cluster/memo.ts";
 import type { NodeFacts } from "../cluster/node-facts.ts";
 import { millisecondsOf } from "../cluster/time.ts";
-import { type Meaning, meantById, modelOf, subjectOf } from "./label-meaning.ts";
+import { type DeviceMatcher, matcherForId, modelOf, subjectOf } from "./device-matcher.ts";
 
 /** A device that a pod has lost. */
-export interface Sought extends Meaning {
+export interface LostDevice extends DeviceMatcher {
   /** The label that a node with such a device has. */
   readonly key: string;
   /** How many such devices the node can have with the pod's own gone. */
@@ -31,14 +31,14 @@ const RENAMED = "If a rule's name or the prefix has changed, change the workload
 const NO_AGENT = "Check that the hwlabel DaemonSet has a pod there, and read its log.";
 
 /** Nothing if the device has left `home` for certain. `since` is when the pod came there. */
-export function doubtAbout(cluster: Cluster, home: NodeFacts, since: number, sought: Sought): Doubt | undefined {
-  const { key, isMeant, exact, others } = sought;
-  const present = home.devices?.reduce((sum, { entry, count }) => sum + (isMeant(entry) ? count : 0), 0) ?? 0;
+export function doubtAbout(cluster: Cluster, home: NodeFacts, since: number, lost: LostDevice): Doubt | undefined {
+  const { key, matches, exact, others } = lost;
+  const present = home.devices?.reduce((sum, { entry, count }) => sum + (matches(entry) ? count : 0), 0) ?? 0;
   if (exact && present > others) return notLeft("the device is still plugged in there", RENAMED);
   const relabelled = home.owned?.find((other) => other !== key && other.endsWith(key.slice(key.indexOf("/"))));
   if (relabelled && !(exact && home.devices)) return notLeft(`it has the label ${relabelled} now`, RENAMED);
 
-  const departures = departuresFrom(home, since, sought);
+  const departures = departuresFrom(home, since, lost);
   if (departures.length > 0) {
     if (others > 0 || departures.some(({ entry }) => !mayBeTwin(cluster, home, entry))) return undefined;
     return notLeft("a device just like the one that left is still plugged in there", RENAMED);
@@ -52,11 +52,11 @@ export function doubtAbout(cluster: Cluster, home: NodeFacts, since: number, sou
   if (others === 0 && (Object.hasOwn(home.labels, key) || home.owned?.includes(key))) {
     return notLeft("its agent has not taken the device's label away");
   }
-  return home.devices ? doubtFromList(cluster, home, sought) : doubtFromLabels(cluster, home, key);
+  return home.devices ? doubtFromList(cluster, home, lost) : doubtFromLabels(cluster, home, key);
 }
 
-export function departuresFrom({ departures }: NodeFacts, since: number, { isMeant }: Meaning): Departure[] {
-  return departures.filter(({ entry, leftAt }) => isMeant(entry) && millisecondsOf(leftAt) >= since - MAX_GRACE_MS);
+export function departuresFrom({ departures }: NodeFacts, since: number, { matches }: DeviceMatcher): Departure[] {
+  return departures.filter(({ entry, leftAt }) => matches(entry) && millisecondsOf(leftAt) >= since - MAX_GRACE_MS);
 }
 
 /** The pod may be using a twin that stayed and has another name now, unless the very device has turned up elsewhere. */
@@ -74,34 +74,34 @@ const serialsIn = perCluster(({ nodes }) => {
 });
 
 /** With no record of the departure, as from an older agent, nothing in the list may be the device under another name. */
-function doubtFromList(cluster: Cluster, home: NodeFacts, { key, isMeant }: Sought): Doubt | undefined {
-  const buses = meantById(key) ? undefined : busesOf(cluster, key);
+function doubtFromList(cluster: Cluster, home: NodeFacts, { key, matches }: LostDevice): Doubt | undefined {
+  const buses = matcherForId(key) ? undefined : busesOf(cluster, key);
   const mayBeIt = (entry: InventoryEntry): boolean =>
-    isMeant(entry) || (buses?.has(entry.bus) ?? false) || buses?.size === 0;
+    matches(entry) || (buses?.has(entry.bus) ?? false) || buses?.size === 0;
   if (!home.omitsDevices && !home.devices?.some(({ entry }) => mayBeIt(entry))) return undefined;
   return notLeft("its agent has seen no such device leave", RENAMED);
 }
 
-const busesOf = perQuestion((cluster, key: string) => {
+const busesOf = perQuery((cluster, key: string) => {
   const entries = carriersOf(cluster, key).flatMap(({ devices = [] }) => devices.map(({ entry }) => entry));
   return new Set(entries.filter(({ names }) => names?.includes(subjectOf(key))).map(({ bus }) => bus));
 });
 
 /** With no list of devices, a name that has gone may belong to any ID that the node shares with those that have it. */
 function doubtFromLabels(cluster: Cluster, home: NodeFacts, key: string): Doubt | undefined {
-  if (meantById(key)) return undefined;
+  if (matcherForId(key)) return undefined;
   const shared = home.owned?.find((other) => idLabelsBeside(cluster, key).has(other));
   const remedy = "Turn deviceAnnotation on, so that the agents record what leaves.";
   return shared ? notLeft(`it still has ${shared}, which may be the device under another name`, remedy) : undefined;
 }
 
-const idLabelsBeside = perQuestion((cluster, key: string) => {
+const idLabelsBeside = perQuery((cluster, key: string) => {
   const keys = new Set(carriersOf(cluster, key).flatMap(({ owned = [] }) => owned));
-  return new Set([...keys].filter(meantById));
+  return new Set([...keys].filter(matcherForId));
 });
 
 /** Where no agent writes a label, the label is all there is to go by. */
-const isLabelledByHand = perQuestion((cluster, key: string) => {
+const isLabelledByHand = perQuery((cluster, key: string) => {
   const carriers = carriersOf(cluster, key);
   return carriers.length > 0 && carriers.every(({ owned }) => !owned);
 });

@@ -4,7 +4,7 @@ import { attributeText, TEXT_ATTRIBUTES, withoutShare } from "../../labels/claim
 import { meets, meetsAll, type Requirement } from "../../labels/selector.ts";
 import { isHardwareIn } from "../cluster/assigned-pods.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import { perQuestion } from "../cluster/memo.ts";
+import { perQuery } from "../cluster/memo.ts";
 import type { NodeFacts } from "../cluster/node-facts.ts";
 import type { PodFacts } from "../cluster/pod-facts.ts";
 import { isWithdrawn, type PooledDevice, publishedIn, selects } from "../cluster/pools.ts";
@@ -12,10 +12,10 @@ import { freeOn } from "../filters/node-resources.ts";
 import { describeNeeds } from "../need.ts";
 import { hardwareIn, missingHardware } from "../placement.ts";
 import { type Doubt, doubtAbout } from "./departure.ts";
-import { type Meaning, meaningOf, meantByName } from "./label-meaning.ts";
+import { type DeviceMatcher, matcherForLabel, matcherForName } from "./device-matcher.ts";
 
 /** Hardware that a pod was placed for, and that its node no longer shows. */
-export interface Loss extends Meaning {
+export interface Loss extends DeviceMatcher {
   /** Completes "the node no longer has ...". */
   readonly what: string;
   /** Absent if the device has left for certain. */
@@ -38,8 +38,8 @@ function lostLabels(cluster: Cluster, pod: PodFacts, home: NodeFacts): Loss[] {
     .filter((missing) => missing.length > 0);
   const losses = alternatives.map((missing): Loss => {
     const each = missing.map((requirement) => {
-      const sought = { ...meaningOf(cluster, requirement.key), key: requirement.key, others: tooFew(requirement) };
-      return { ...sought, what: describeNeeds(missing), doubt: doubtAbout(cluster, home, pod.since, sought) };
+      const lost = { ...matcherForLabel(cluster, requirement.key), key: requirement.key, others: tooFew(requirement) };
+      return { ...lost, what: describeNeeds(missing), doubt: doubtAbout(cluster, home, pod.since, lost) };
     });
     return each.find(({ doubt }) => !doubt) ?? (each[0] as Loss);
   });
@@ -58,14 +58,14 @@ function lostResources(cluster: Cluster, pod: PodFacts, home: NodeFacts): Loss[]
     const offered = home.allocatable[key] ?? 0;
     const isOwn = offered < (pod.needs.requests[key] ?? 0) || pod.unhealthy.includes(key);
     if (!isOwn && freeOn(cluster, home, key) >= 0) return [];
-    const meaning = meantByName(key.slice(cluster.prefix.length + 1));
+    const matcher = matcherForName(key.slice(cluster.prefix.length + 1));
     if (!isOwn) {
       const remedy = "Delete the pod that has lost its device.";
       const doubt: Doubt = { cause: "not-left", text: "which of their devices has gone is not known", remedy };
-      return [{ ...meaning, what: `enough of ${key} for its pods`, doubt }];
+      return [{ ...matcher, what: `enough of ${key} for its pods`, doubt }];
     }
-    const doubt = doubtAbout(cluster, home, pod.since, { ...meaning, key, others: offered });
-    return [{ ...meaning, what: offered > 0 ? `all of the pod's ${key}` : key, doubt: aboutPlugin(doubt) }];
+    const doubt = doubtAbout(cluster, home, pod.since, { ...matcher, key, others: offered });
+    return [{ ...matcher, what: offered > 0 ? `all of the pod's ${key}` : key, doubt: aboutPlugin(doubt) }];
   });
 }
 
@@ -76,13 +76,13 @@ function lostClaims(cluster: Cluster, pod: PodFacts, home: NodeFacts): Loss[] {
   return pod.deviceClaims.flatMap(({ claim: name }) => {
     const claim = cluster.resourceclaims?.get(`${pod.namespace}/${name}`);
     return (claim?.allocation?.devices.filter(isGone) ?? []).map(({ request }): Loss => {
-      const deviceClass = claim?.demands.find((demand) => demand.request === request)?.deviceClass ?? "";
-      const meaning = meantByClass(cluster, deviceClass);
+      const deviceClass = claim?.requests.find((demand) => demand.request === request)?.deviceClass ?? "";
+      const matcher = matcherForClass(cluster, deviceClass);
       // Those that are still published are not the one that the claim has.
       const others = new Set(ofClass(cluster, deviceClass, published).map((device) => withoutShare(device.name))).size;
       const key = `${cluster.prefix}/${offeredNameOf(cluster, deviceClass)}`;
-      const doubt = doubtAbout(cluster, home, pod.since, { ...meaning, key, others });
-      return { ...meaning, what: `the ${deviceClass} of the claim ${name}`, doubt: aboutPlugin(doubt) };
+      const doubt = doubtAbout(cluster, home, pod.since, { ...matcher, key, others });
+      return { ...matcher, what: `the ${deviceClass} of the claim ${name}`, doubt: aboutPlugin(doubt) };
     });
   });
 }
@@ -93,7 +93,11 @@ function aboutPlugin(doubt: Doubt | undefined): Doubt | undefined {
 }
 
 /** The devices in a Node's annotation that a class, and a claim's own selectors, would select if they were published. */
-export function meantByClass(cluster: Cluster, deviceClass: string, selectors: readonly string[] = []): Meaning {
+export function matcherForClass(
+  cluster: Cluster,
+  deviceClass: string,
+  selectors: readonly string[] = [],
+): DeviceMatcher {
   const isSelected = (entry: InventoryEntry, name: string): boolean => {
     const texts = { ...entry, name, driver: entry.drivers?.join(",") };
     const attributes = Object.fromEntries(
@@ -101,10 +105,10 @@ export function meantByClass(cluster: Cluster, deviceClass: string, selectors: r
     );
     return selects(cluster, { deviceClass, selectors }, { driver: cluster.prefix, attributes }) === true;
   };
-  return { exact: true, isMeant: (entry) => entry.names?.some((name) => isSelected(entry, name)) ?? false };
+  return { exact: true, matches: (entry) => entry.names?.some((name) => isSelected(entry, name)) ?? false };
 }
 
-const offeredNameOf = perQuestion((cluster, deviceClass: string): string => {
+const offeredNameOf = perQuery((cluster, deviceClass: string): string => {
   for (const devices of publishedIn(cluster).values()) {
     const name = ofClass(cluster, deviceClass, devices)[0]?.attributes?.name?.string;
     if (name) return name;

@@ -2,14 +2,14 @@ import type { InventoryEntry } from "../../inventory/entry.ts";
 import { serialInKey } from "../../labels/hwlabel.ts";
 import { nodesMeeting } from "../cluster/assigned-pods.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import { perQuestion } from "../cluster/memo.ts";
+import { perQuery } from "../cluster/memo.ts";
 
-export type IsMeant = (entry: InventoryEntry) => boolean;
+export type EntryPredicate = (entry: InventoryEntry) => boolean;
 
 /** The devices that a label, a resource or a class stands for. */
-export interface Meaning {
-  readonly isMeant: IsMeant;
-  /** False if it may take in other devices too. */
+export interface DeviceMatcher {
+  readonly matches: EntryPredicate;
+  /** False if it may also match other devices. */
   readonly exact: boolean;
 }
 
@@ -25,7 +25,7 @@ export function subjectOf(key: string): string {
 }
 
 /** The devices that a key stands for, if it spells out their IDs. */
-export function meantById(key: string): IsMeant | undefined {
+export function matcherForId(key: string): EntryPredicate | undefined {
   const subject = subjectOf(key);
   const [, code, maker] = PCI_CLASS.exec(subject) ?? NFD_PCI_CLASS.exec(subject) ?? [];
   if (code) return (entry) => entry.bus === "pci" && entry.vendorId === maker && entry.class?.slice(0, 4) === code;
@@ -38,24 +38,24 @@ export function meantById(key: string): IsMeant | undefined {
     (!serial || !entry.serial || serialInKey(entry.serial) === serial);
 }
 
-export function meantByName(name: string): Meaning {
-  return { exact: true, isMeant: ({ names }) => names?.includes(name) ?? false };
+export function matcherForName(name: string): DeviceMatcher {
+  return { exact: true, matches: ({ names }) => names?.includes(name) ?? false };
 }
 
 /**
  * The devices that a key stands for. A USB class, a rule's extra label or a NodeFeatureRule's does not say, and is
  * taken for any kind of device that a node with that label has.
  */
-export const meaningOf = perQuestion((cluster: Cluster, key: string): Meaning => {
-  const byId = meantById(key);
-  if (byId) return { exact: true, isMeant: byId };
-  const byName = meantByName(subjectOf(key));
+export const matcherForLabel = perQuery((cluster: Cluster, key: string): DeviceMatcher => {
+  const byId = matcherForId(key);
+  if (byId) return { exact: true, matches: byId };
+  const byName = matcherForName(subjectOf(key));
   const lists = nodesMeeting(cluster)([{ key, operator: "Exists" }]).flatMap(({ devices }) =>
     devices ? [devices.map(({ entry }) => entry)] : [],
   );
-  if (lists.length === 0 || lists.some((entries) => entries.some(byName.isMeant))) return byName;
+  if (lists.length === 0 || lists.some((entries) => entries.some(byName.matches))) return byName;
   const kinds = new Set(lists.flat().flatMap(kindsOf));
-  return { exact: false, isMeant: (entry) => kindsOf(entry).some((kind) => kinds.has(kind)) };
+  return { exact: false, matches: (entry) => kindsOf(entry).some((kind) => kinds.has(kind)) };
 });
 
 export function modelOf({ bus, vendorId, productId, product }: InventoryEntry): string {
