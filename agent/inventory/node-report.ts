@@ -6,10 +6,10 @@ import { type Departure, type Group, INVENTORY, parseInventory } from "./annotat
 /** What a Node's agent has published, as a reader of the cluster finds it. */
 export interface NodeReport {
   readonly node: string;
-  /** The Node is unreachable, so that this is what was true when it was last heard. */
+  /** The Node is unreachable, so this data may be out of date. */
   readonly stale: boolean;
   readonly groups: readonly Group[];
-  /** Why the groups are not all of its devices, if they are not. */
+  /** Why `groups` is incomplete, if it is. */
   readonly gap: string | undefined;
   /** How many devices have each name. */
   readonly counts: ReadonlyMap<string, number>;
@@ -20,7 +20,7 @@ export interface UnmetExpectation {
   readonly name: string;
   readonly expected: number;
   readonly present: number;
-  /** Those of that name, the latest first, and no more than are missing. */
+  /** The latest departures of devices with that name, at most one for each missing device. */
   readonly departures: readonly Departure[];
 }
 
@@ -28,7 +28,7 @@ export function reportOf(node: Node): NodeReport {
   const { metadata } = node;
   const inventory = parseInventory(metadata.annotations?.[INVENTORY]);
   const { groups, departures } = typeof inventory === "string" ? { groups: [], departures: [] } : inventory;
-  const numbers = ownNumbers(metadata);
+  const numbers = numericLabels(metadata);
 
   const counts = new Map<string, number>();
   for (const { entry, count } of groups)
@@ -53,8 +53,8 @@ export function reportOf(node: Node): NodeReport {
   return { node: metadata.name, stale: isUnreachable(node), groups, gap, counts, unmet };
 }
 
-/** The agent's labels that hold a number. Where its list of them cannot be read, those under the default prefix. */
-function ownNumbers({ labels = {}, annotations }: Metadata): Map<string, number> {
+/** The agent's labels that hold a number. If `hwlabel/owned` cannot be read, those under the default prefix. */
+function numericLabels({ labels = {}, annotations }: Metadata): Map<string, number> {
   const owned = parseOwned(annotations?.[OWNED]);
   const isOwn = (key: string): boolean => (owned.state === "read" ? owned.labels.has(key) : key.startsWith("hwlabel/"));
   const numbers = Object.entries(labels).filter(([key, value]) => isOwn(key) && /^[1-9]\d{0,8}$/.test(value));

@@ -22,12 +22,6 @@ export interface Finding extends Omit<Blocker, "cause"> {
   readonly cause: Cause;
 }
 
-/** The cluster, as a diagnosis sees it. */
-export interface Survey extends Cluster {
-  /** Keys that an agent would write if it saw the device. */
-  readonly known: readonly string[];
-}
-
 export function nodesWhere({ nodes }: Cluster, test: (node: NodeFacts) => unknown): NodeFacts[] {
   return [...nodes.values()].filter(test);
 }

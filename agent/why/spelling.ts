@@ -1,16 +1,16 @@
 import { distance } from "fastest-levenshtein";
 
-export interface Respelling {
+export interface NearestKey {
   readonly key: string;
   /** False where the typed key may just as well name another device: a well-formed ID, or `meter2` beside `meter1`. */
   readonly sure: boolean;
 }
 
 const WELL_FORMED_ID = /^(usb|pci|pci\.class)(\.[0-9a-f]{4}){2}(\.serial\..+)?$/;
-const SIBLING_MARK = /[-_]?\d+$|[-_][a-z]$/;
+const INDEX_SUFFIX = /[-_]?\d+$|[-_][a-z]$/;
 
-/** The real key that one on no node was most likely meant to be. `known` keys are right even where no node has them. */
-export function respell(typed: string, real: Iterable<string>, known: readonly string[]): Respelling | undefined {
+/** The key that the user most likely meant. `known` keys are valid even if no node has them. */
+export function nearestKey(typed: string, real: Iterable<string>, known: readonly string[]): NearestKey | undefined {
   const count = typed.endsWith(".count") ? ".count" : "";
   const base = typed.slice(0, typed.length - count.length);
   const name = nameOf(base);
@@ -24,11 +24,11 @@ export function respell(typed: string, real: Iterable<string>, known: readonly s
     .filter(({ key }) => !(known.includes(base) && known.includes(key)))
     .sort((a, b) => a.edits - b.edits || distance(base, a.key) - distance(base, b.key));
   if (!best) return undefined;
-  const isSibling = isId || name.replace(SIBLING_MARK, "") === nameOf(best.key).replace(SIBLING_MARK, "");
+  const isSibling = isId || name.replace(INDEX_SUFFIX, "") === nameOf(best.key).replace(INDEX_SUFFIX, "");
   return { key: best.key + count, sure: best.edits === 0 || !isSibling };
 }
 
-/** Case and the kind of separator are free, and two swapped neighbours are one slip. */
+/** The edit distance, ignoring case and the kind of separator. Two swapped letters count as one edit. */
 function editsBetween(typed: string, real: string): number {
   const [a = "", b = ""] = [typed, real].map((name) => name.toLowerCase().replace(/[._-]/g, "."));
   const at = [...a].findIndex((character, index) => character !== b[index]);

@@ -1,48 +1,49 @@
 import type { Pod } from "../kube/types/core.ts";
 import { meets } from "../labels/selector.ts";
 import { isHardwareIn, nodesFitting } from "../scheduling/cluster/assigned-pods.ts";
+import type { Cluster } from "../scheduling/cluster/cluster.ts";
 import type { NodeFacts } from "../scheduling/cluster/node-facts.ts";
 import { type PodFacts, podFactsOf } from "../scheduling/cluster/pod-facts.ts";
 import { blockersOn, unreadFor } from "../scheduling/eviction.ts";
 import { findFeasibleNodes } from "../scheduling/filters/feasible-nodes.ts";
 import { describeNodes } from "../scheduling/filters/node.ts";
 import { labelsHeld } from "../scheduling/loss/loss.ts";
-import { misspelling } from "./absence.ts";
-import { explainNoHolder, selectsHardware } from "./elsewhere.ts";
-import type { Cause, Finding, Survey } from "./finding.ts";
-import { missingClaims, offersFor } from "./offers.ts";
+import type { Cause, Finding } from "./finding.ts";
+import { misspelling } from "./missing-labels.ts";
+import { missingClaims, requestedResources } from "./missing-resources.ts";
+import { explainNoNode, selectsHardware } from "./no-node.ts";
 
 /** What could keep any pod waiting, with a device or without. */
-const GENERAL: readonly Cause[] = ["no-room", "port-taken", "neighbours", "spread", "volume"];
+const NON_HARDWARE_CAUSES: readonly Cause[] = ["no-room", "port-taken", "neighbours", "spread", "volume"];
 
-export function diagnoseWaiting(pod: Pod, survey: Survey): Finding[] {
+export function diagnoseWaiting(pod: Pod, cluster: Cluster): Finding[] {
   const facts = podFactsOf(pod);
-  const typos = nodesFitting(survey, facts.needs.placement).length > 0 ? [] : foreignTypos(facts, survey);
-  const offers = offersFor(survey, facts);
+  const typos = nodesFitting(cluster, facts.needs.placement).length > 0 ? [] : prefixTypos(facts, cluster);
+  const offers = requestedResources(cluster, facts);
   const hasClaims = facts.deviceClaims.length > 0;
-  if (!selectsHardware(survey, facts) && offers.length === 0 && !hasClaims) {
+  if (!selectsHardware(cluster, facts) && offers.length === 0 && !hasClaims) {
     const preamble = typos.length > 0 ? "" : "It requires no label that an agent has on any node. ";
     return [...typos, quoteScheduler(pod, preamble)];
   }
-  const unread = unreadFor(survey, facts);
+  const unread = unreadFor(cluster, facts);
   if (unread && hasClaims) return [quoteScheduler(pod), unread];
-  const missing = missingClaims(survey, facts);
+  const missing = missingClaims(cluster, facts);
   if (missing.length > 0) return missing;
 
-  const feasibleNodes = findFeasibleNodes(survey, facts);
+  const feasibleNodes = findFeasibleNodes(cluster, facts);
   const { candidates, feasible } = feasibleNodes;
   if (candidates.length === 0) {
-    const absent = explainNoHolder(survey, facts);
+    const absent = explainNoNode(cluster, facts);
     return [...typos, ...absent, ...(absent[0]?.cause === "excluded" ? [quoteScheduler(pod)] : [])];
   }
   const has = (node: NodeFacts): string =>
-    [...new Set([labelsHeld(survey, facts, node) ?? [], offers.map(({ name }) => name)].flat())].join(" and ") ||
+    [...new Set([labelsHeld(cluster, facts, node) ?? [], offers.map(({ name }) => name)].flat())].join(" and ") ||
     "what it selects";
   const blockers = feasible.length > 0 ? [] : blockersOn(candidates, feasibleNodes, has);
   const isJudged = ({ cause }: Finding): boolean => cause !== "unjudged" && !(unread && cause === "volume");
   const judged = blockers.filter(isJudged);
-  if (judged.some(({ cause }) => !GENERAL.includes(cause))) return judged;
-  // A pod that cannot be seen may hold the device.
+  if (judged.some(({ cause }) => !NON_HARDWARE_CAUSES.includes(cause))) return judged;
+  // The device may be held by a pod that this user may not list.
   if (offers.length > 0 && (unread || judged.length < blockers.length)) {
     return [quoteScheduler(pod), ...(unread ? [unread] : blockers)];
   }
@@ -54,11 +55,11 @@ export function diagnoseWaiting(pod: Pod, survey: Survey): Finding[] {
 }
 
 /** Keys that are not under the prefix, but close to one that is. */
-function foreignTypos({ needs }: PodFacts, survey: Survey): Finding[] {
+function prefixTypos({ needs }: PodFacts, cluster: Cluster): Finding[] {
   return needs.placement
     .flatMap((term) => term.matchExpressions)
-    .filter((requirement) => !isHardwareIn(survey)(requirement.key) && !meets({}, requirement))
-    .flatMap(({ key }) => misspelling(key, survey)?.finding ?? []);
+    .filter((requirement) => !isHardwareIn(cluster)(requirement.key) && !meets({}, requirement))
+    .flatMap(({ key }) => misspelling(key, cluster)?.finding ?? []);
 }
 
 function quoteScheduler(pod: Pod, preamble = ""): Finding {

@@ -27,7 +27,7 @@ const waiting = (spec) =>
 const running = (spec) => pod("p", "attic", spec);
 
 function explains(_, subject, objects, causes, words, unread?: string[]) {
-  const found = diagnose(subject, { ...clusterOf([subject, ...objects], unread), known: [ZIGBEE] });
+  const found = diagnose(subject, clusterOf([subject, ...objects], unread));
   expect(found.map(({ cause }) => cause)).toEqual(causes);
   const text = found.flatMap(({ message, remedy }) => [message, remedy ?? []].flat()).join("\n");
   for (const each of [words].flat()) expect(text).toContain(each);

@@ -29,10 +29,9 @@ const [bare, holder, unwatched] = [node("a"), node("b", ZIGBEE), node("c", {}, {
 function findings(spec, nodes, phase = "Pending") {
   const metadata = { name: "p", ownerReferences: [{ kind: "ReplicaSet", name: "r", controller: true }] };
   const status = { phase, conditions: [{ type: "PodScheduled", status: "False", message: SAID }] };
-  const known = ["hwlabel/zigbee", "hwlabel/ups", "hwlabel/gps"];
   return diagnose(
     { metadata, spec, status },
-    { prefix: "hwlabel", nodes: new Map(nodes.map((each) => [each.name, each])), pods: new Map(), known },
+    { prefix: "hwlabel", nodes: new Map(nodes.map((each) => [each.name, each])), pods: new Map() },
   );
 }
 

@@ -26,13 +26,13 @@ interface Flags extends ClusterChoice {
 
 export async function devices(flags: Flags, host: Host): Promise<void> {
   const titleOf = deviceTitles();
-  const narrow = narrowerOf(flags, titleOf);
+  const filter = reportFilter(flags, titleOf);
   const client = await connectToCluster(flags, host.env);
   // Each page of Nodes is megabytes of garbage, which V8's defaults would let pile up.
   keepMemoryLow();
   const view = flags.missing ? missingList(titleOf) : flags.summary ? summaryList() : deviceList(titleOf);
   for await (const node of streamNodes(client, { name: flags.node, labelSelector: flags.selector }))
-    view.add(narrow(reportOf(node)));
+    view.add(filter(reportOf(node)));
 
   if (flags.output !== "table") {
     for (const part of structuredLists(view.lists(), flags.output)) host.print(part);
@@ -43,8 +43,8 @@ export async function devices(flags: Flags, host: Host): Promise<void> {
   for (const note of notes) host.tell(note);
 }
 
-/** Leaves in a report only what the filters ask for. */
-function narrowerOf({ filter, name, id }: Flags, titleOf: DeviceTitles): (report: NodeReport) => NodeReport {
+/** Makes a function that keeps, of a Node's report, only what the flags ask for. */
+function reportFilter({ filter, name, id }: Flags, titleOf: DeviceTitles): (report: NodeReport) => NodeReport {
   if (filter === undefined && name === undefined && id === undefined) return (report) => report;
   const pattern = id === undefined ? undefined : parseIdPattern(id);
   if (id !== undefined && !pattern)
@@ -57,7 +57,7 @@ function narrowerOf({ filter, name, id }: Flags, titleOf: DeviceTitles): (report
       (filter === undefined ||
         isCalled(entry, filter) ||
         mentions(titleOf(entry), filter) ||
-        isCell(report.node, entry, filter));
+        matchesCell(report.node, entry, filter));
     const fitsByName = (name: string): boolean => fits({ bus: "", names: [name] });
     const groups = report.groups.filter(({ entry }) => fits(entry));
     const countOf = (name: string): number =>
@@ -75,7 +75,7 @@ function narrowerOf({ filter, name, id }: Flags, titleOf: DeviceTitles): (report
 }
 
 /** Whether a word is a whole cell of the device's row, or an item in one. */
-function isCell(
+function matchesCell(
   node: string,
   { bus, serial, names = [], drivers = [], serialPaths = [] }: InventoryEntry,
   word: string,

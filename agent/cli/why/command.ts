@@ -3,14 +3,13 @@ import { type ApiClient, connectToCluster } from "../../kube/client.ts";
 import type { ClusterChoice } from "../../kube/kubeconfig/cluster-access.ts";
 import { findPods, parseReference } from "../../kube/requests/find-pods.ts";
 import type { Metadata, Pod } from "../../kube/types/core.ts";
-import { catalogRules } from "../../rules/catalog.ts";
-import { type Kind, kindsFor, objectKey, SOURCES } from "../../scheduling/cluster/cluster.ts";
+import { type Cluster, type Kind, kindsFor, objectKey, SOURCES } from "../../scheduling/cluster/cluster.ts";
 import { createInterner } from "../../scheduling/cluster/intern.ts";
 import { podFactsOf } from "../../scheduling/cluster/pod-facts.ts";
 import { withReplacements } from "../../scheduling/eviction.ts";
 import { printable } from "../../text/printable.ts";
 import { diagnose } from "../../why/diagnose.ts";
-import type { Finding, Survey } from "../../why/finding.ts";
+import type { Finding } from "../../why/finding.ts";
 import type { Host } from "../host.ts";
 import { structured } from "../printing/structured.ts";
 
@@ -36,8 +35,8 @@ export async function why(target: string, options: WhyOptions, host: Host): Prom
   const client = await connectToCluster(options, host.env);
   try {
     const pods = await findPods(client, options.namespace ?? client.namespace, reference);
-    const survey = await surveyOf(client, options.prefix, pods);
-    const reports = pods.map((pod) => reportOn(pod, survey));
+    const cluster = await readCluster(client, options.prefix, pods);
+    const reports = pods.map((pod) => reportOn(pod, cluster));
     const data = reference.resource === "pods" ? reports[0] : { items: reports };
     host.print(options.output === "table" ? reports.map(asText).join("\n") : structured(data, options.output));
   } finally {
@@ -46,14 +45,13 @@ export async function why(target: string, options: WhyOptions, host: Host): Prom
 }
 
 /** Reads only the kinds that these pods need. One that the user may not list is left out, and the diagnosis says so. */
-async function surveyOf(client: ApiClient, prefix: string, pods: readonly Pod[]): Promise<Survey> {
+async function readCluster(client: ApiClient, prefix: string, pods: readonly Pod[]): Promise<Cluster> {
   const kinds = new Set<Kind>(["nodes", "namespaces", ...pods.flatMap((pod) => kindsFor(podFactsOf(pod)))]);
   const read = await Promise.all([...kinds].map(async (kind) => [kind, await listKind(client, kind)]));
-  const known = catalogRules().map(({ name }) => `${prefix}/${name}`);
-  const cluster = { prefix, known, ...Object.fromEntries(read) };
+  const cluster = { prefix, ...Object.fromEntries(read) };
   // A waiting pod must not be in its own way on the node that it is nominated for.
   for (const { metadata, spec } of pods) if (!spec.nodeName) cluster.pods?.delete(objectKey(metadata));
-  return { ...withReplacements(cluster), known };
+  return withReplacements(cluster);
 }
 
 async function listKind(client: ApiClient, kind: Kind): Promise<Map<string, unknown> | undefined> {
@@ -71,9 +69,9 @@ async function listKind(client: ApiClient, kind: Kind): Promise<Map<string, unkn
   }
 }
 
-function reportOn(pod: Pod, survey: Survey): Report {
+function reportOn(pod: Pod, cluster: Cluster): Report {
   const { namespace, name, deletionTimestamp } = pod.metadata;
-  const findings = diagnose(pod, survey);
+  const findings = diagnose(pod, cluster);
   const phase = deletionTimestamp ? "Terminating" : (pod.status?.phase ?? "Pending");
   return { namespace, name, phase, node: pod.spec.nodeName, cause: findings[0]?.cause, findings };
 }

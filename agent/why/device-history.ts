@@ -1,4 +1,4 @@
-// What the agents' lists of devices add to labels, resources and slices: where a device is, and where it was.
+// Where a device is now, and where it was, according to the agents' device annotations.
 import type { Departure } from "../inventory/annotation.ts";
 import type { Cluster } from "../scheduling/cluster/cluster.ts";
 import type { NodeFacts } from "../scheduling/cluster/node-facts.ts";

@@ -1,6 +1,7 @@
 // Why no node offers a resource or publishes a device that a pod asks for.
 
 import type { RequestFacts } from "../scheduling/cluster/claim-facts.ts";
+import type { Cluster } from "../scheduling/cluster/cluster.ts";
 import type { NodeFacts } from "../scheduling/cluster/node-facts.ts";
 import type { PodFacts } from "../scheduling/cluster/pod-facts.ts";
 import { matchesOf } from "../scheduling/cluster/pools.ts";
@@ -10,12 +11,12 @@ import { describeNodes, namesOf } from "../scheduling/filters/node.ts";
 import { type DeviceMatcher, matcherForName } from "../scheduling/loss/device-matcher.ts";
 import { matcherForClass } from "../scheduling/loss/loss.ts";
 import { didYouMean } from "../text/nearest.ts";
-import { misspelling, unheardOf } from "./absence.ts";
-import { type Finding, nodesWhere, type Survey } from "./finding.ts";
-import { lastSeen, pluggedInto } from "./whereabouts.ts";
+import { lastSeen, pluggedInto } from "./device-history.ts";
+import { type Finding, nodesWhere } from "./finding.ts";
+import { misspelling, unknownName } from "./missing-labels.ts";
 
 /** A resource or a claim's request, and the nodes that have it, free or not. */
-export interface OfferedResource {
+export interface RequestedResource {
   readonly name: string;
   readonly nodes: readonly NodeFacts[];
   readonly explainAbsence: () => Finding[];
@@ -23,26 +24,28 @@ export interface OfferedResource {
 
 const PLUG_IN = "Plug the device in; `hwlabel devices` shows what the agents see.";
 
-export function offersFor(survey: Survey, pod: PodFacts): OfferedResource[] {
+export function requestedResources(cluster: Cluster, pod: PodFacts): RequestedResource[] {
   const resources = Object.keys(pod.needs.requests)
     .filter(isExtended)
     .map((name) => ({
       name,
-      nodes: nodesWhere(survey, ({ allocatable }) => allocatable[name]),
+      nodes: nodesWhere(cluster, ({ allocatable }) => allocatable[name]),
       explainAbsence: () =>
-        name.startsWith(`${survey.prefix}/`) ? ownResource(survey, name) : [foreignResource(survey, name)],
+        name.startsWith(`${cluster.prefix}/`)
+          ? explainOwnResource(cluster, name)
+          : [explainOtherResource(cluster, name)],
     }));
-  const requests = unallocatedRequestsOf(survey, pod).map((request) => {
-    const matches = matchesOf(survey, request);
-    const nodes = nodesWhere(survey, ({ name }) => matches.has(name));
-    return { name: request.deviceClass, nodes, explainAbsence: () => unmatched(survey, request) };
+  const requests = unallocatedRequestsOf(cluster, pod).map((request) => {
+    const matches = matchesOf(cluster, request);
+    const nodes = nodesWhere(cluster, ({ name }) => matches.has(name));
+    return { name: request.deviceClass, nodes, explainAbsence: () => explainUnmatchedRequest(cluster, request) };
   });
   return [...resources, ...requests];
 }
 
 /** The claims and templates that the pod names, and that do not exist. */
-export function missingClaims(survey: Survey, pod: PodFacts): Finding[] {
-  return pendingClaimsOf(survey, pod)
+export function missingClaims(cluster: Cluster, pod: PodFacts): Finding[] {
+  return pendingClaimsOf(cluster, pod)
     .filter(({ requests }) => !requests)
     .map(({ title }) => ({
       cause: "claim",
@@ -51,60 +54,53 @@ export function missingClaims(survey: Survey, pod: PodFacts): Finding[] {
     }));
 }
 
-function ownResource(survey: Survey, key: string): Finding[] {
-  const matcher = matcherForName(key.slice(survey.prefix.length + 1));
-  const plugged = [...new Set([...nodesWhere(survey, ({ labels }) => labels[key]), ...pluggedInto(survey, matcher)])];
-  const listed = nodesWhere(survey, ({ allocatable }) => key in allocatable);
+function explainOwnResource(cluster: Cluster, key: string): Finding[] {
+  const matcher = matcherForName(key.slice(cluster.prefix.length + 1));
+  const plugged = [...new Set([...nodesWhere(cluster, ({ labels }) => labels[key]), ...pluggedInto(cluster, matcher)])];
+  const listed = nodesWhere(cluster, ({ allocatable }) => key in allocatable);
   if (plugged.length > 0) return [notOffered(key, plugged, listed.length > 0, "device-plugin")];
-  const history = lastSeen(survey, matcher);
+  const history = lastSeen(cluster, matcher);
   if (listed.length > 0) {
     const message = `${key} is away: ${describeNodes(listed)} offered it, and no node has it now.`;
     return [{ cause: "no-device", message, remedy: PLUG_IN, nodes: namesOf(listed) }, ...history];
   }
-  const typo = history.length === 0 ? misspelling(key, survey) : undefined;
+  const typo = history.length === 0 ? misspelling(key, cluster) : undefined;
   if (typo?.sure) return [typo.finding];
   const remedy =
-    unheardOf(key, survey)?.remedy ??
+    unknownName(key, cluster)?.remedy ??
     "Plug the device in, and check that `offer` has the name and that plugin.enabled is set.";
   return [{ cause: "no-device", message: `No node offers ${key}, and none has such a device.`, remedy }, ...history];
 }
 
-function foreignResource(survey: Survey, name: string): Finding {
-  const listed = nodesWhere(survey, ({ allocatable }) => name in allocatable);
+function explainOtherResource(cluster: Cluster, name: string): Finding {
+  const listed = nodesWhere(cluster, ({ allocatable }) => name in allocatable);
   if (listed.length > 0) {
     const message = `No node has any ${name} now: it is at 0 on ${describeNodes(listed)}, so the device is away or its plugin is down.`;
-    return {
-      cause: "no-device",
-      message,
-      remedy: "Check the device, and its plugin's pod there.",
-      nodes: namesOf(listed),
-    };
+    const remedy = "Check the device, and its plugin's pod there.";
+    return { cause: "no-device", message, remedy, nodes: namesOf(listed) };
   }
   const offered = new Set(
-    [...survey.nodes.values()].flatMap(({ allocatable }) => Object.keys(allocatable).filter(isExtended)),
+    [...cluster.nodes.values()].flatMap(({ allocatable }) => Object.keys(allocatable).filter(isExtended)),
   );
   const message = `No node offers the resource ${name}${didYouMean(name, [...offered]) || "."}`;
-  return {
-    cause: "not-offered",
-    message,
-    remedy: "Check the name, and that its device plugin runs where the device is.",
-  };
+  const remedy = "Check the name, and that its device plugin runs where the device is.";
+  return { cause: "not-offered", message, remedy };
 }
 
-function unmatched(survey: Survey, request: RequestFacts): Finding[] {
+function explainUnmatchedRequest(cluster: Cluster, request: RequestFacts): Finding[] {
   const { deviceClass, selectors } = request;
-  if (!survey.deviceclasses?.has(deviceClass)) {
-    const message = `There is no DeviceClass ${deviceClass}${didYouMean(deviceClass, [...(survey.deviceclasses?.keys() ?? [])]) || "."}`;
-    const remedy = deviceClass.endsWith(`.${survey.prefix}`)
+  if (!cluster.deviceclasses?.has(deviceClass)) {
+    const message = `There is no DeviceClass ${deviceClass}${didYouMean(deviceClass, [...(cluster.deviceclasses?.keys() ?? [])]) || "."}`;
+    const remedy = deviceClass.endsWith(`.${cluster.prefix}`)
       ? "The chart makes one for each name in `offer`, with plugin.api=dra."
       : "Check the name, and that its driver is installed.";
     return [{ cause: "not-offered", message, remedy }];
   }
-  const matcher: DeviceMatcher = matcherForClass(survey, deviceClass, selectors);
-  const plugged = pluggedInto(survey, matcher);
+  const matcher: DeviceMatcher = matcherForClass(cluster, deviceClass, selectors);
+  const plugged = pluggedInto(cluster, matcher);
   if (plugged.length > 0) return [notOffered(deviceClass, plugged, true, "dra")];
-  const ofClass = matchesOf(survey, { ...request, selectors: [] });
-  const others = nodesWhere(survey, ({ name }) => ofClass.has(name));
+  const ofClass = matchesOf(cluster, { ...request, selectors: [] });
+  const others = nodesWhere(cluster, ({ name }) => ofClass.has(name));
   const finding: Finding =
     others.length === 0
       ? { cause: "no-device", message: `No node has a device of the class ${deviceClass}.`, remedy: PLUG_IN }
@@ -115,7 +111,7 @@ function unmatched(survey: Survey, request: RequestFacts): Finding[] {
             "Plug that device in, or correct the selector; `kubectl get resourceslices -o yaml` shows the attributes.",
           nodes: namesOf(others),
         };
-  return [finding, ...lastSeen(survey, matcher)];
+  return [finding, ...lastSeen(cluster, matcher)];
 }
 
 function notOffered(name: string, plugged: readonly NodeFacts[], wasOffered: boolean, api: string): Finding {
