@@ -22,7 +22,7 @@ export { valueFromFlagsOrEnv };
 
 export interface Sources extends FlagsAndEnv {
   readonly platform: string;
-  /** Hears of files before they are parsed. */
+  /** Called with each file after it is read and before it is parsed. */
   readonly onRead?: (files: readonly TextFile[]) => void;
 }
 
@@ -33,7 +33,7 @@ export interface Config {
   readonly offers: readonly Offer[];
   readonly expectations: readonly Expectation[];
   readonly warnings: readonly string[];
-  /** The files and folders that it came from. */
+  /** The files and folders that the config was read from. */
   readonly paths: readonly string[];
   readonly texts: readonly TextFile[];
 }
@@ -42,14 +42,14 @@ export interface Config {
 export class ConfigError extends UsageError {
   constructor(
     message: string,
-    /** The files and folders that the load came to, whether they exist or not. A change to one may mend the config. */
+    /** The files and folders that the load tried to read, even missing ones. A change to one may fix the config. */
     readonly paths: readonly string[],
   ) {
     super(message);
   }
 }
 
-/** Flags beat variables, which beat the file. Throws a ConfigError. Gives `previous` back if no file has changed. */
+/** Flags override variables, which override the file. Returns `previous` if no file changed. Throws a ConfigError. */
 export async function loadConfig(sources: Sources, previous?: Config): Promise<Config> {
   const path = valueFromFlagsOrEnv("config", sources)?.content;
   const paths = typeof path === "string" ? [path] : [];
@@ -121,23 +121,23 @@ function isUnchanged({ settings, texts }: Config, file: TextFile | undefined): b
 
 const FILE_FIELDS = [...Object.keys(CONFIG_LISTS), ...Object.keys(SETTINGS), "$schema"];
 
-async function readWritten(file: TextFile | undefined, outside: FlagsAndEnv): Promise<Written> {
-  if (!file) return { file, settings: await readSettings(outside, new Map(), "."), warnings: [] };
+async function readWritten(file: TextFile | undefined, flagsAndEnv: FlagsAndEnv): Promise<Written> {
+  if (!file) return { file, settings: await readSettings(flagsAndEnv, new Map(), "."), warnings: [] };
   // The YAML parser is large, and loads only where there is a file.
   const [{ parseDocument }, { damageWarnings }] = await Promise.all([import("./document.ts"), import("./damage.ts")]);
   const warnings = damageWarnings(file);
   const root = parseDocument(file);
   const given: Fields = root.content === null ? new Map() : fields(root, "a map of settings, such as rules:");
   for (const [name, field] of given) if (!FILE_FIELDS.includes(name)) throw unknownField(field, name, FILE_FIELDS);
-  const settings = await readSettings(outside, given, dirname(file.name));
-  const lists = Object.entries(CONFIG_LISTS).map(([name, form]) => {
+  const settings = await readSettings(flagsAndEnv, given, dirname(file.name));
+  const lists = Object.entries(CONFIG_LISTS).map(([name, list]) => {
     const value = given.get(name);
-    return [name, value && form.read(value)];
+    return [name, value && list.read(value)];
   });
   return { ...Object.fromEntries(lists), file, settings, warnings };
 }
 
-async function readSettings(outside: FlagsAndEnv, inFile: Fields, folder: string): Promise<Settings> {
+async function readSettings(flagsAndEnv: FlagsAndEnv, inFile: Fields, folder: string): Promise<Settings> {
   const settings: Record<string, unknown> = {};
   for (const [name, setting] of Object.entries<Setting>(SETTINGS)) {
     const read = async (value: Value): Promise<unknown> => {
@@ -151,7 +151,7 @@ async function readSettings(outside: FlagsAndEnv, inFile: Fields, folder: string
       const result = await read(field);
       settings[name] = setting.isPath ? resolve(folder, String(result)) : result;
     }
-    const given = valueFromFlagsOrEnv(name, outside);
+    const given = valueFromFlagsOrEnv(name, flagsAndEnv);
     if (given) settings[name] = await read(given);
   }
   return settings as Settings;

@@ -4,7 +4,7 @@ import { readDocuments, type TextFile, type Tree } from "../text/yaml-tree.ts";
 const REPLACEMENT = "\ufffd";
 const MAX_WARNINGS = 10;
 
-/** A warning for each value with bytes that were not UTF-8. It would match nothing, and say nothing. */
+/** Warns of each value that held bytes that were not UTF-8, since such a value would silently match nothing. */
 export function damageWarnings(file: TextFile): string[] {
   const warnings = new Set<string>();
   const visit = (tree: Tree): void => {

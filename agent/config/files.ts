@@ -11,7 +11,7 @@ const CHUNK_BYTES = 16 * 1024;
 export function readTextFile(name: string, flag: string): TextFile {
   const chunks: Buffer[] = [];
   let total = 0;
-  attempt(name, flag, () => {
+  withReadError(name, flag, () => {
     const fd = openSync(name, "r");
     try {
       while (total <= MAX_BYTES) {
@@ -29,9 +29,9 @@ export function readTextFile(name: string, flag: string): TextFile {
   return { name, text: decodeText(Buffer.concat(chunks)) };
 }
 
-/** A file, or a folder's YAML and JSON files. Dot files are skipped, as a mounted ConfigMap keeps its workings in them. */
+/** A file, or a folder's YAML and JSON files. Dot files are skipped, since a mounted ConfigMap has its `..data` links there. */
 export function readTextFiles(path: string, flag: string): TextFile[] {
-  const names = attempt(path, flag, () =>
+  const names = withReadError(path, flag, () =>
     statSync(path).isDirectory()
       ? readdirSync(path)
           .filter((name) => /^[^.].*\.(ya?ml|json)$/i.test(name))
@@ -48,7 +48,7 @@ const CAUSES = new Map([
   ["EISDIR", "it is a folder"],
 ]);
 
-function attempt<Result>(path: string, flag: string, work: () => Result): Result {
+function withReadError<Result>(path: string, flag: string, work: () => Result): Result {
   try {
     return work();
   } catch (error) {

@@ -20,7 +20,7 @@ export function variableOf(name: string): string {
   return `HWLABEL_${name.replace(/[A-Z]/g, "_$&").toUpperCase()}`;
 }
 
-/** A flag, or else its variable. An empty variable counts as unset. */
+/** A setting's flag, or else its environment variable. An empty variable counts as unset. */
 export function valueFromFlagsOrEnv(name: string, { flags, env }: FlagsAndEnv): Value | undefined {
   if (flags[name] !== undefined) return { origin: flagOf(name), path: "", content: String(flags[name]) };
   for (const variable of [variableOf(name), EVERY_SETTING.get(name)?.otherVariable ?? []].flat()) {

@@ -4,13 +4,13 @@ import { catalogNames } from "./names.ts";
 import { type JsonSchema, optional } from "./schema.ts";
 import { fallbackOf, SETTINGS, type Setting } from "./settings.ts";
 
-// What `npm run manifests` makes of the definitions. The product itself never loads this.
+// `npm run manifests` generates files with these functions. The executable never loads them.
 
 const settings = Object.entries<Setting>(SETTINGS);
 const chartSettings = settings.filter(([, { inChart }]) => inChart !== false);
 const lists = Object.fromEntries(Object.entries(CONFIG_LISTS).map(([name, { schema }]) => [name, schema]));
 
-/** For editors. */
+/** The config file's schema, for editors. */
 export function configSchema(): JsonSchema {
   const properties = settings.map(([name, setting]) => [name, described(setting, optional(setting.form, "").schema)]);
   return {
@@ -44,7 +44,7 @@ export function valuesSchema(workload: JsonSchema & { properties: JsonSchema; de
   };
 }
 
-/** What the chart's templates need to know of the agent. */
+/** The config's keys and the catalog's names, as templates for the chart. */
 export function chartTemplate(): string {
   const define = (name: string, list: readonly string[]): string =>
     `{{- define "hwlabel.${name}" -}}\n${JSON.stringify(list)}\n{{- end -}}\n`;

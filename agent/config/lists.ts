@@ -3,7 +3,7 @@ import { OFFERS } from "./offer.ts";
 import { EXCLUDE, RULES } from "./rules.ts";
 import { withSchema } from "./schema.ts";
 
-/** The fields of the file, and values of the chart, that no flag could hold. */
+/** The lists of the config file, which are also values of the chart. They have no flag or variable. */
 export const CONFIG_LISTS = {
   rules: withSchema(RULES, { description: "Names for devices. Each gives the labels NAME and NAME.count." }),
   exclude: withSchema(EXCLUDE, { description: "Devices that get no labels of any kind." }),

@@ -13,23 +13,24 @@ export function catalogNames(): string[] {
 export function checkExtensions(rules: readonly Placed<Rule>[]): void {
   const extensions = rules.filter(({ item }) => item.extend);
   const known = extensions.length > 0 ? catalogNames() : [];
-  const stray = extensions.find(({ item }) => !known.includes(item.name));
-  if (!stray) return;
-  const { name } = stray.item;
-  throw mistake(stray, `the catalog has no ${name} to extend${didYouMean(name, known) || "; leave out extend"}`);
+  const unknown = extensions.find(({ item }) => !known.includes(item.name));
+  if (!unknown) return;
+  const { name } = unknown.item;
+  throw mistake(unknown, `the catalog has no ${name} to extend${didYouMean(name, known) || "; leave out extend"}`);
 }
 
-/** A name that nothing gives would never be offered, and would always be missing. */
+/** Refuses a name that no rule or catalog entry defines: it would never be offered, and would always be missing. */
 export function checkNamesAreGiven(
   uses: readonly Placed<{ readonly name: string }>[],
   rules: readonly Rule[],
   { formats }: Settings,
 ): void {
   const known = new Set(rules.map(({ name }) => name));
-  const stray = uses.find(({ item }) => !known.has(item.name));
-  if (!stray) return;
-  const { name } = stray.item;
-  if (!formats.includes("hwlabel")) throw mistake(stray, `no device is named ${name} unless formats includes hwlabel`);
-  if (catalogNames().includes(name)) throw mistake(stray, `${name} is a name of the catalog, which is turned off`);
-  throw mistake(stray, `no rule or catalog entry is named ${name}${didYouMean(name, known)}`);
+  const unknown = uses.find(({ item }) => !known.has(item.name));
+  if (!unknown) return;
+  const { name } = unknown.item;
+  if (!formats.includes("hwlabel"))
+    throw mistake(unknown, `no device is named ${name} unless formats includes hwlabel`);
+  if (catalogNames().includes(name)) throw mistake(unknown, `${name} is a name of the catalog, which is turned off`);
+  throw mistake(unknown, `no rule or catalog entry is named ${name}${didYouMean(name, known)}`);
 }

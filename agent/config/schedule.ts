@@ -3,7 +3,7 @@ import { text, unexpected, type Value } from "./value.ts";
 
 const EXPECTED = 'a cron expression such as "*/5 * * * * *"';
 
-/** A list of numbers, ranges and steps. */
+/** The pattern of one cron field: a list of numbers, ranges and steps. */
 function field(number: string, special = ""): string {
   const one = `0*(?:${number})`;
   const part = `(?:${one}|(?:\\*|${one}-${one})(?:/0*[1-9]\\d*)?${special})`;
@@ -17,7 +17,7 @@ const DAY = field("[1-9]|[12]\\d|3[01]", "|\\?|[Ll](?:-\\d\\d?)?|(?:\\d\\d?|[Ll]
 const MONTH = field(`[1-9]|1[0-2]${NAMED}`);
 const WEEKDAY = field(`[0-7]${NAMED}`, `|\\?|(?:[0-7]${NAMED})(?:[Ll]|#[1-5])`);
 
-/** The schema knows each field's range. Only `checkSchedule` knows the names, and that February has no 30th. */
+/** The pattern checks each field's range. Names of months and days, and impossible dates, are left to `checkSchedule`. */
 export const SCHEDULE: Schema<string> = {
   read: (value) => text(value, EXPECTED),
   schema: {
@@ -26,7 +26,7 @@ export const SCHEDULE: Schema<string> = {
   },
 };
 
-/** Apart from the reader, as node-cron takes a while to load. */
+/** Separate from `read`, because node-cron is slow to load. */
 export async function checkSchedule(value: Value): Promise<void> {
   const [error] = (await import("node-cron")).validateDetailed(SCHEDULE.read(value)).errors;
   if (error) throw unexpected(value, EXPECTED, `: ${error.message}`);

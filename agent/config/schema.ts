@@ -15,20 +15,20 @@ import {
 /** Draft 7 of JSON Schema. Its patterns must mean the same to JavaScript and to Go's RE2, which Helm has. */
 export type JsonSchema = Readonly<Record<string, unknown>>;
 
-/** What a value may look like, said once for the agent, for editors and for Helm. The schema is the stricter on spelling. */
+/** A value's reader, and its JSON schema for editors, Helm and the API server. The reader allows more spellings. */
 export interface Schema<Result> {
   readonly read: (value: Value) => Result;
   readonly schema: JsonSchema;
 }
 
 export interface Word<Result> extends Schema<Result> {
-  /** Not anchored. */
+  /** Without `^` and `$`, so that it can be part of a larger pattern. */
   readonly pattern: string;
 }
 
 export type ResultOf<Of> = Of extends Schema<infer Result> ? Result : never;
 
-/** What other readers of YAML make of unquoted text such as 0200 or on. */
+/** The types that other YAML parsers give to unquoted text such as `0200` or `on`. */
 export const ANY_SCALAR = ["string", "number", "boolean"];
 
 /** RE2's `\s` lacks the no-break space. */
@@ -39,7 +39,7 @@ export function patternOf(anchored: RegExp): string {
 }
 
 interface WordOptions {
-  /** Gives the spelling that the pattern has. */
+  /** Normalizes the text before it is tested against the pattern. */
   readonly tidy?: (text: string) => string;
   readonly maxLength?: number;
 }
@@ -68,27 +68,27 @@ export const BOOLEAN: Schema<boolean> = {
   schema: { type: "boolean" },
 };
 
-export function count(most: number): Schema<number> {
-  const digits = word(`a whole number from 1 to ${most}`, "\\d+");
+export function count(max: number): Schema<number> {
+  const digits = word(`a whole number from 1 to ${max}`, "\\d+");
   return {
     read(value) {
       const number = Number(digits.read(value));
-      if (number < 1 || number > most) throw unexpected(value, `a whole number from 1 to ${most}`);
+      if (number < 1 || number > max) throw unexpected(value, `a whole number from 1 to ${max}`);
       return number;
     },
-    schema: { type: "integer", minimum: 1, maximum: most },
+    schema: { type: "integer", minimum: 1, maximum: max },
   };
 }
 
 export function converted<Of extends Schema<unknown>, Result>(
-  form: Of,
+  base: Of,
   convert: (read: ResultOf<Of>, value: Value) => Result,
 ): Omit<Of, "read"> & Schema<Result> {
-  return { ...form, read: (value) => convert(form.read(value) as ResultOf<Of>, value) };
+  return { ...base, read: (value) => convert(base.read(value) as ResultOf<Of>, value) };
 }
 
-export function withSchema<Of extends Schema<unknown>>(form: Of, more: JsonSchema): Of {
-  return { ...form, schema: { ...form.schema, ...more } };
+export function withSchema<Of extends Schema<unknown>>(base: Of, more: JsonSchema): Of {
+  return { ...base, schema: { ...base.schema, ...more } };
 }
 
 interface Bounds {
@@ -104,7 +104,7 @@ export function listOf<Item>(item: Schema<Item>, { notEmpty, most }: Bounds = {}
       const { length } = items(value);
       if (notEmpty && length === 0) throw unexpected(value, "at least one value");
       if (most && length > most) throw mistake(value, `${length} entries, and the limit is ${most}`);
-      // A copy has no room to spare.
+      // `slice` drops the spare capacity of a grown array, which adds up in a large config.
       return Array.from(split(value), item.read).slice();
     },
     schema: either({ type: notEmpty ? "array" : ["array", "null"] }, list, item.schema),
@@ -113,7 +113,7 @@ export function listOf<Item>(item: Schema<Item>, { notEmpty, most }: Bounds = {}
 
 const eachItem: (value: Value) => Iterable<Value> = items;
 
-/** The same, and commas part the words in one text. */
+/** Like `listOf`, and one string may also hold several words with commas between them. */
 export function wordsOf<Item>(item: Word<Item>, bounds: Bounds = {}): Schema<Item[]> {
   const { type = "string", enum: examples } = item.schema;
   const pattern = `^(?:,|${SPACE})*(?:(?:${item.pattern})${SPACE}*(?:,(?:,|${SPACE})*|$))+$`;
@@ -146,42 +146,42 @@ export function mapOf<Item>(expected: string, key: Schema<string>, item: Schema<
 }
 
 /** A field that may be left blank, which is the same as leaving it out. */
-export function optional<Result>(form: Schema<Result>, description: string): Schema<Result | undefined> {
+export function optional<Result>(base: Schema<Result>, description: string): Schema<Result | undefined> {
   return {
-    read: (value) => (value.content === null || value.content === "" ? undefined : form.read(value)),
-    schema: { description, if: { type: "null" }, else: form.schema },
+    read: (value) => (value.content === null || value.content === "" ? undefined : base.read(value)),
+    schema: { description, if: { type: "null" }, else: base.schema },
   };
 }
 
-type Forms = Readonly<Record<string, Schema<unknown>>>;
+type Schemas = Readonly<Record<string, Schema<unknown>>>;
 
-export type RecordOf<Of extends Forms, Needed extends keyof Of = never> = {
+export type RecordOf<Of extends Schemas, Must extends keyof Of = never> = {
   readonly [Name in keyof Of]?: ResultOf<Of[Name]>;
-} & { readonly [Name in Needed]: ResultOf<Of[Name]> };
+} & { readonly [Name in Must]: ResultOf<Of[Name]> };
 
-/** A map with known fields. `needs` gives the message for each field that cannot be left out. */
-export function record<Of extends Forms, Needed extends keyof Of & string = never>(
+/** A map with known fields. `required` gives the message for each field that cannot be left out. */
+export function record<Of extends Schemas, Must extends keyof Of & string = never>(
   expected: string,
-  forms: Of,
-  needs?: Readonly<Record<Needed, string>>,
-): Schema<RecordOf<Of, Needed>> {
-  const known = Object.keys(forms);
+  schemas: Of,
+  required?: Readonly<Record<Must, string>>,
+): Schema<RecordOf<Of, Must>> {
+  const known = Object.keys(schemas);
   return {
     read(value) {
       const given = fields(value, expected);
       for (const [name, field] of given) if (!known.includes(name)) throw unknownField(field, name, known);
-      for (const [name, message] of Object.entries<string>(needs ?? {})) {
+      for (const [name, message] of Object.entries<string>(required ?? {})) {
         const field = given.get(name);
         if (!field || items(field).length === 0) throw mistake(field ?? value, message);
       }
-      const entries = Array.from(given, ([name, field]) => [name, forms[name]?.read(field)]);
-      return Object.fromEntries(entries) as RecordOf<Of, Needed>;
+      const entries = Array.from(given, ([name, field]) => [name, schemas[name]?.read(field)]);
+      return Object.fromEntries(entries) as RecordOf<Of, Must>;
     },
     schema: {
       type: "object",
       additionalProperties: false,
-      required: needs && Object.keys(needs),
-      properties: Object.fromEntries(Object.entries(forms).map(([name, form]) => [name, form.schema])),
+      required: required && Object.keys(required),
+      properties: Object.fromEntries(Object.entries(schemas).map(([name, { schema }]) => [name, schema])),
     },
   };
 }

@@ -29,13 +29,13 @@ export interface Setting {
   /** As `--help` shows it after the flag. A switch has none. */
   readonly argument?: string;
   readonly help: string;
-  /** Written as a user would write it. */
+  /** The default, written as a user would write it. */
   readonly fallback?: string;
   /** Read where the HWLABEL_* variable is unset. */
   readonly otherVariable?: string;
   /** In the file, it is relative to the file. */
   readonly isPath?: boolean;
-  /** What the form leaves unchecked because it is slow. The fallback is spared it. */
+  /** A further check that is slow to load, and so is skipped for the default. */
   readonly check?: (value: Value) => Promise<void>;
   /** The schema of the chart's value where it is not the form's; false where the pod fixes the setting. */
   readonly inChart?: JsonSchema | false;
@@ -89,7 +89,7 @@ const ANNOTATION_MODE: Schema<(typeof ANNOTATION_MODES)[number]> = {
 
 const PCI_CLASSES = wordsOf(CLASS_DIGITS);
 
-/** Of every command that scans. */
+/** Settings of every command that scans. */
 export const SCAN_SETTINGS = {
   sysfsRoot: {
     form: PATH,
@@ -134,7 +134,7 @@ export const SCAN_SETTINGS = {
   },
 } as const satisfies Record<string, Setting>;
 
-/** Of the commands that keep running on a node. */
+/** Settings of the commands that keep running on a node. */
 export const RUN_SETTINGS = {
   nodeName: {
     form: word("the name of a Node", patternOf(DNS_NAME), { tidy: (text) => text.toLowerCase(), maxLength: 253 }),
@@ -175,7 +175,7 @@ export const RUN_SETTINGS = {
 
 export const SETTINGS = { ...SCAN_SETTINGS, ...RUN_SETTINGS };
 
-/** About one call of a command, so each is a flag and a variable, but no field of the file. */
+/** These apply to one run of a command, so each has a flag and a variable, but no field in the file. */
 export const CALL_SETTINGS = {
   config: { form: PATH, argument: "file", help: "YAML or JSON file of rules and settings" },
   kubeconfig: {
@@ -188,7 +188,7 @@ export const CALL_SETTINGS = {
   dryRun: { form: BOOLEAN, help: "show each change and write nothing" },
 } as const satisfies Record<string, Setting>;
 
-/** Of `plugin`. They describe the pod, so they are no fields of the file either. */
+/** Settings of `plugin`. They describe its pod, so they have no field in the file either. */
 export const PLUGIN_SETTINGS = {
   api: {
     form: choice(["device-plugin", "dra"]),

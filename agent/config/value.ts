@@ -14,14 +14,14 @@ export interface Value extends Place {
   readonly content: string | null | Items | Fields;
 }
 
-/** Made one at a time, as a list may have hundreds of thousands. */
+/** Items are created one at a time, since a list may have hundreds of thousands. */
 export interface Items extends Iterable<Value> {
   readonly length: number;
 }
 
 export type Fields = ReadonlyMap<string, Value>;
 
-/** What was read at a place, for the checks that need the rest of the config. */
+/** A parsed item with its place in the file, so that a later check can say where the mistake is. */
 export interface Placed<Item> extends Place {
   readonly item: Item;
 }
@@ -52,7 +52,7 @@ export function unknownField(place: Place, name: string, known: readonly string[
   return mistake(place, `unknown field; expected one of ${known.join(", ")}${didYouMean(name, known)}`);
 }
 
-/** The trimmed text, if `parse` makes something of it. */
+/** Parses the trimmed text, and throws if `parse` returns undefined. */
 export function parsed<Result>(value: Value, expected: string, parse: (text: string) => Result | undefined): Result {
   if (typeof value.content !== "string") throw unexpected(value, expected);
   const text = value.content.trim();
@@ -87,7 +87,7 @@ export function items(value: Value): Items {
   return typeof content === "string" || isMap(content) ? [value] : content;
 }
 
-/** For words and IDs, where `a,b` can only mean two. */
+/** Like `items`, but also splits text at commas. It is for words and IDs, which never hold a comma. */
 export function* commaItems(value: Value): Generator<Value> {
   for (const item of items(value)) {
     const { origin, path, content } = item;

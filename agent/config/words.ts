@@ -1,5 +1,4 @@
-// The words that several parts of the config share.
-
+// Schemas of the names, classes and labels that several parts of the config use.
 import { DNS_NAME, isLabelKey, LABEL_NAME } from "../labels/syntax.ts";
 import { RULE_NAME, RULE_NAME_FORM } from "../rules/rule.ts";
 import { ANY_SCALAR, converted, either, mapOf, patternOf, type Schema, SPACE, withSchema, word } from "./schema.ts";
@@ -7,7 +6,7 @@ import { parsed } from "./value.ts";
 
 export const NAME = withSchema(word(RULE_NAME_FORM, patternOf(RULE_NAME)), { type: ANY_SCALAR });
 
-/** A map that has a name, or that name alone. */
+/** Accepts `NAME` as short for `{name: NAME}`. */
 export function orItsName<Result>(map: Schema<Result>, name: Schema<string> = NAME): Schema<Result> {
   return {
     read: (value) =>

@@ -15,12 +15,12 @@ export class LiveConfig {
     status.logOnce("config-warnings", "warn", current.warnings);
   }
 
-  /** The files and folders to watch, with those that a broken config names and that may yet appear. */
+  /** The files and folders to watch. They include those that a broken config names, which may appear later. */
   get paths(): readonly string[] {
     return [...new Set([...this.current.paths, ...this.#pathsOfBroken])];
   }
 
-  /** Says whether the config changed. Reloads queue up, so that an older one cannot finish last. */
+  /** Resolves to whether the config changed. Reloads queue up, so that an older one cannot finish last. */
   reload(): Promise<boolean> {
     const changed = this.#reloads.then(() => this.#load());
     this.#reloads = changed;
