@@ -3,8 +3,9 @@ import type { ScanRequest } from "../devices/scanner.ts";
 import type { Labelling } from "../labels/device-labels.ts";
 import { format } from "../labels/formats.ts";
 import { catalogRules } from "../rules/catalog.ts";
-import { subsystemsWanted } from "../rules/match.ts";
+import { patternWarnings } from "../rules/pattern-warnings.ts";
 import { ruleSet } from "../rules/rule-set.ts";
+import { scanNeeds } from "../rules/scan-needs.ts";
 import { UsageError } from "../text/errors.ts";
 import type { TextFile } from "../text/yaml-tree.ts";
 import type { Expectation } from "./expect.ts";
@@ -13,7 +14,7 @@ import { readTextFile, readTextFiles } from "./files.ts";
 import { type FlagsAndEnv, valueFromFlagsOrEnv } from "./flags-and-env.ts";
 import { CONFIG_LISTS } from "./lists.ts";
 import { checkExtensions, checkNamesAreGiven } from "./names.ts";
-import { type Offer, sharedPathWarnings } from "./offer.ts";
+import { companionNames, type Offer, sharedPathWarnings } from "./offer.ts";
 import type { RecordOf } from "./schema.ts";
 import { fallbackOf, SETTINGS, type Setting, type Settings } from "./settings.ts";
 import { type Fields, fields, unknownField, type Value } from "./value.ts";
@@ -77,14 +78,14 @@ async function assemble(written: Written, { platform, onRead }: Sources): Promis
   const ownFormat = settings.formats.includes("hwlabel");
   const rules = ownFormat ? ruleSet(settings.catalog ? catalogRules() : [], own) : ruleSet([], []);
   checkExtensions(written.rules ?? []);
-  checkNamesAreGiven([...offer, ...expect], rules.rules, settings);
+  checkNamesAreGiven([...offer, ...companionNames(offer), ...expect], rules.rules, settings);
   const nfd = settings.nfdRules ? await loadFeatureRules(settings.nfdRules, onRead) : undefined;
   return {
     settings,
     scan: {
       sysfsRoot: settings.sysfsRoot,
       usbSource: settings.usbSource ?? (platform === "linux" ? "sysfs" : "libusb"),
-      subsystems: subsystemsWanted([...rules.rules.flatMap((rule) => rule.match), ...exclude]),
+      ...scanNeeds(rules.rules, exclude),
       modules: nfd?.needsModules ?? false,
     },
     labelling: {
@@ -99,6 +100,7 @@ async function assemble(written: Written, { platform, onRead }: Sources): Promis
     warnings: [
       ...written.warnings,
       ...(!ownFormat && own.length > 0 ? ["the rules give no labels, since the formats do not include hwlabel"] : []),
+      ...patternWarnings(own, exclude),
       ...sharedPathWarnings(offer),
       ...(nfd?.warnings ?? []),
     ],

@@ -1,6 +1,7 @@
 import { USB_CLASS_NAMES } from "../labels/hwlabel.ts";
 import type { Glob } from "../rules/glob.ts";
-import { type Match, parseIdPattern } from "../rules/rule.ts";
+import { type AttributeTest, type Match, type NumberRange, parseIdPattern } from "../rules/rule.ts";
+import { parseQuantity } from "../text/quantity.ts";
 import {
   ANY_SCALAR,
   converted,
@@ -20,6 +21,7 @@ import {
   type Fields,
   fields,
   IN_CURLY_QUOTES,
+  isMap,
   mistake,
   parsed,
   unknownField,
@@ -66,6 +68,33 @@ const FILE = word(
   `${FILE_NAME}(?:/${FILE_NAME})*`,
 );
 
+const INTERFACE_NUMBER = converted(
+  withSchema(word("an interface's number from 0 to 255", "[01]?\\d?\\d|2[0-4]\\d|25[0-5]|0[xX][0-9a-fA-F]{1,2}"), {
+    type: ["string", "integer"],
+  }),
+  Number,
+);
+
+const QUANTITY = withSchema(
+  word(
+    "a number or a quantity, such as 5000 or 16Gi",
+    "[+-]?(?:\\d+\\.?\\d*|\\.\\d+)(?:[KMGTPE]i|[eE][+-]?\\d{1,2}|[numkMGTPE])?",
+    { maxLength: 64 },
+  ),
+  { type: ["string", "number"] },
+);
+
+const RANGE: Schema<NumberRange> = converted(
+  withSchema(record("atLeast or atMost", { atLeast: QUANTITY, atMost: QUANTITY }), { minProperties: 1 }),
+  (range, value) => {
+    const { atLeast, atMost } = range;
+    if (!atLeast && !atMost) throw mistake(value, "give atLeast or atMost, such as {atLeast: 16Gi}");
+    if (atLeast && atMost && parseQuantity(atLeast) > parseQuantity(atMost))
+      throw mistake(value, `no number is at least ${atLeast} and at most ${atMost}`);
+    return range;
+  },
+);
+
 const referTo = (name: string): JsonSchema => ({ $ref: `#/definitions/${name}` });
 const shared = <Result>(name: string, { read }: Schema<Result>): Schema<Result> => ({ read, schema: referTo(name) });
 
@@ -79,19 +108,45 @@ const GLOB_LIST = withSchema(listOf(GLOB, SOME), {
 });
 const [IDS, GLOBS] = [shared("ids", ID_LIST), shared("globs", GLOB_LIST)];
 const CLASSES = wordsOf(CLASS_DIGITS, SOME);
-const USB_TEXTS = { manufacturer: GLOBS, product: GLOBS, serial: GLOBS, port: GLOBS, driver: GLOBS };
+const INTERFACES = withSchema(wordsOf(INTERFACE_NUMBER, SOME), {
+  minimum: 0,
+  maximum: 255,
+  description: "One interface of a USB device, by its number. An offer gives only that interface's files.",
+});
+const USB_DETAILS = {
+  manufacturer: GLOBS,
+  product: GLOBS,
+  serial: GLOBS,
+  port: GLOBS,
+  driver: GLOBS,
+  interface: INTERFACES,
+};
+
+const ATTRIBUTE_TEST: Schema<AttributeTest> = {
+  read: (value) => (isMap(value.content) ? RANGE : GLOBS).read(value),
+  schema: either({ type: "object" }, RANGE.schema, GLOBS.schema),
+};
+const ATTRIBUTE_MAP = withSchema(mapOf("a map such as {status: connected}", FILE, ATTRIBUTE_TEST), {
+  description: "Files below the device's folder in sysfs: text to match, or atLeast and atMost for a number.",
+});
+const ATTRIBUTES = shared("attributes", ATTRIBUTE_MAP);
 
 /** The fields that each kind of device has. A match that names no kind may fit a USB or a PCI device. */
 const FIELDS_OF = {
-  usb: { usb: IDS, class: wordsOf(withSchema(USB_CLASS, { type: ANY_SCALAR }), SOME), ...USB_TEXTS },
-  pci: { pci: IDS, class: CLASSES, port: GLOBS, driver: GLOBS },
+  usb: {
+    usb: IDS,
+    class: wordsOf(withSchema(USB_CLASS, { type: ANY_SCALAR }), SOME),
+    ...USB_DETAILS,
+    attributes: ATTRIBUTES,
+  },
+  pci: { pci: IDS, class: CLASSES, port: GLOBS, driver: GLOBS, attributes: ATTRIBUTES },
   subsystem: {
     subsystem: wordsOf(FOLDER, SOME),
     name: GLOBS,
     driver: GLOBS,
-    attributes: mapOf("a map such as {status: connected}", FILE, GLOBS),
+    attributes: ATTRIBUTES,
   },
-  plain: { class: CLASSES, ...USB_TEXTS },
+  plain: { class: CLASSES, ...USB_DETAILS },
 };
 
 type Kind = keyof typeof FIELDS_OF;
@@ -132,6 +187,7 @@ export const MATCH_DEFINITIONS: Readonly<Record<string, JsonSchema>> = {
   ...Object.fromEntries(Object.entries(MATCH_OF).map(([kind, { schema }]) => [`${kind}Match`, schema])),
   ids: ID_LIST.schema,
   globs: GLOB_LIST.schema,
+  attributes: ATTRIBUTE_MAP.schema,
 };
 
 function readMatch(value: Value, outer?: Kind): Match {
@@ -158,6 +214,7 @@ function checkFieldsFit(given: Fields, kind: Kind): void {
     if (!MATCH_FIELDS.includes(name)) throw unknownField(field, name, MATCH_FIELDS);
     if (name === kind || name === "not" || own.includes(name)) continue;
     if (name in FIELDS_OF) throw mistake(field, `no device is both ${kind} and ${name}; list them as two alternatives`);
+    if (kind === "plain" && name === "attributes") throw mistake(field, "needs usb, pci or subsystem beside it");
     if (kind === "plain") throw mistake(field, "needs a subsystem beside it, such as subsystem: drm");
     throw mistake(field, `a ${kind} device has no ${name}; expected one of ${own.join(", ")}`);
   }

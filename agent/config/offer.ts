@@ -23,10 +23,15 @@ export interface Offer {
   readonly path?: string;
   /** Undefined for the default kinds. */
   readonly files?: readonly FileKind[];
+  /** Names whose devices every holder gets too. Those devices are its companions: shared, and not counted. */
+  readonly with?: readonly string[];
+  /** It never gives a disk or an input device, nor a file that reaches one, whatever `files` lists. */
+  readonly restricted?: boolean;
 }
 
-export const MAX_SHARES = 100;
+export const MAX_SHARES = 1000;
 export const MAX_OFFERS = 100;
+const MAX_COMPANION_NAMES = 32;
 
 /** The name as the first part of a DeviceClass's name. No two offers share one. */
 export function dnsLabelOf(name: string): string {
@@ -57,6 +62,7 @@ const OFFER = converted(
         shares: optional(count(MAX_SHARES), "How many may hold each device at once."),
         path: optional(PATH, "A further path in the container."),
         files: optional(wordsOf(choice(FILE_KINDS), { notEmpty: true }), "Only these kinds of file."),
+        with: optional(wordsOf(NAME, { most: MAX_COMPANION_NAMES }), "Names whose devices every holder gets too."),
       },
       { name: "an offer needs a name" },
     ),
@@ -74,6 +80,18 @@ export const OFFERS: Schema<Placed<Offer>[]> = converted(listOf(OFFER, { most: M
   }
   return offers;
 });
+
+/** The names in `with`, for the check that a rule gives each. Throws if one is offered itself. */
+export function companionNames(offers: readonly Placed<Offer>[]): Placed<{ readonly name: string }>[] {
+  return offers.flatMap((offer) =>
+    (offer.item.with ?? []).map((name) => {
+      const placed = placedAt({ name }, { origin: offer.origin, path: `${offer.path}.with` });
+      const offered = offers.find(({ item }) => item.name === name);
+      if (offered) throw mistake(placed, `${name} is itself offered at ${offered.origin}, so it cannot be in a with`);
+      return placed;
+    }),
+  );
+}
 
 /** Two apps may each want /dev/ttyUSB0, so this is no mistake. */
 export function sharedPathWarnings(offers: readonly Placed<Offer>[]): string[] {

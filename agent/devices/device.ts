@@ -6,6 +6,8 @@ interface BusDevice {
   readonly port: string;
   readonly drivers: readonly string[];
   readonly deviceFiles: readonly string[];
+  /** Only those that rules ask for. */
+  readonly attributes?: ReadonlyMap<string, string>;
 }
 
 export interface UsbDevice extends BusDevice {
@@ -14,6 +16,8 @@ export interface UsbDevice extends BusDevice {
   readonly class: string;
   /** One for each interface, in interface order. */
   readonly interfaceClasses: readonly string[];
+  /** Absent where they count up from 0, as on most devices; see `interfaceNumbersOf`. */
+  readonly interfaceNumbers?: readonly number[];
   /** Class, subclass and protocol, six digits, of each interface that `hasBroadClass`. */
   readonly interfaceProtocols?: readonly string[];
   /** Its address on the bus, which every replug changes. */
@@ -69,6 +73,15 @@ export function hasIds(device: Device): device is IdDevice {
 
 export function idOf(device: Pick<IdDevice, "vendorId" | "productId">): string {
   return `${device.vendorId}:${device.productId}`;
+}
+
+export function interfaceNumbersOf({ interfaceNumbers, interfaceClasses }: UsbDevice): readonly number[] {
+  return interfaceNumbers ?? [...interfaceClasses.keys()];
+}
+
+/** The field `interfaceNumbers`, for a device that skips a number. */
+export function irregularNumbers(interfaceNumbers: readonly number[]): Pick<UsbDevice, "interfaceNumbers"> {
+  return interfaceNumbers.some((number, index) => number !== index) ? { interfaceNumbers } : {};
 }
 
 export function isHub(device: Device): boolean {

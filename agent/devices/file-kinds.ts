@@ -1,9 +1,10 @@
-/** The kinds of file that a device can give to a container. */
+/** The kinds of file that a device can give to a container. `render` is a subset of `drm`. */
 export const FILE_KINDS = [
   "serial",
   "video",
   "usb",
   "drm",
+  "render",
   "accel",
   "sound",
   "hidraw",
@@ -14,3 +15,6 @@ export const FILE_KINDS = [
 ] as const;
 
 export type FileKind = (typeof FILE_KINDS)[number];
+
+/** Given only where an offer's `files` lists them, and never by a restricted offer. */
+export const SENSITIVE_KINDS: readonly FileKind[] = ["block", "input"];

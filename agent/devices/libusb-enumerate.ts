@@ -1,7 +1,7 @@
 import type { usb } from "usb";
 import { messageOf } from "../text/errors.ts";
 import { compareText } from "../text/order.ts";
-import { hasBroadClass, type Scan, type UsbDevice } from "./device.ts";
+import { hasBroadClass, irregularNumbers, type Scan, type UsbDevice } from "./device.ts";
 
 export type Libusb = Pick<typeof usb, "INIT_ERROR" | "getDeviceList">;
 
@@ -68,7 +68,9 @@ async function readDevice(source: usb.Device): Promise<Scan<UsbDevice>> {
   }
 }
 
-function interfacesOf(source: usb.Device): Pick<UsbDevice, "interfaceClasses" | "interfaceProtocols"> {
+function interfacesOf(
+  source: usb.Device,
+): Pick<UsbDevice, "interfaceClasses" | "interfaceNumbers" | "interfaceProtocols"> {
   const interfaces = (source.configDescriptor?.interfaces ?? [])
     .flatMap((settings) => settings.slice(0, 1))
     .sort((a, b) => a.bInterfaceNumber - b.bInterfaceNumber);
@@ -79,6 +81,7 @@ function interfacesOf(source: usb.Device): Pick<UsbDevice, "interfaceClasses" | 
     );
   return {
     interfaceClasses: interfaces.map((setting) => hex(setting.bInterfaceClass, 2)),
+    ...irregularNumbers(interfaces.map((setting) => setting.bInterfaceNumber)),
     ...(interfaceProtocols.length > 0 && { interfaceProtocols }),
   };
 }

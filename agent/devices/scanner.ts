@@ -1,8 +1,9 @@
 import { messageOf } from "../text/errors.ts";
+import { type AttributesWanted, withAttributes } from "./attributes.ts";
 import { type Device, idOf, type Scan, type UsbDevice } from "./device.ts";
 import { EventCounter } from "./event-counter.ts";
 import { scanPci } from "./pci.ts";
-import { type AttributesWanted, scanSubsystem } from "./subsystem.ts";
+import { scanSubsystem } from "./subsystem.ts";
 import { Sysfs } from "./sysfs.ts";
 import { scanUsb, USB_DEVICES, withAuthorization } from "./usb.ts";
 
@@ -10,6 +11,10 @@ export interface ScanRequest {
   readonly sysfsRoot: string;
   readonly usbSource: "sysfs" | "libusb";
   readonly subsystems: ReadonlyMap<string, AttributesWanted>;
+  /** The subsystems of which only some devices are wanted, with the names of those. */
+  readonly onlyNames?: ReadonlyMap<string, readonly string[]>;
+  /** Absent if no rule asks for an attribute of a USB or PCI device. */
+  readonly attributes?: AttributesWanted;
   readonly modules: boolean;
 }
 
@@ -112,13 +117,15 @@ export class Scanner {
     if (!rootProblem) {
       if (!libusb) sources.push(() => scanUsb(sysfs));
       sources.push(() => scanPci(sysfs));
-      for (const [name, wanted] of request.subsystems) sources.push(() => scanSubsystem(sysfs, name, wanted));
+      for (const [name, wanted] of request.subsystems)
+        sources.push(() => scanSubsystem(sysfs, name, wanted, request.onlyNames?.get(name)));
       if (request.modules) sources.push(() => ({ devices: [], problems: [], ...readModules(sysfs) }));
     }
     const scans: Scan[] = [];
     for (const source of sources) {
       try {
-        scans.push(await source());
+        const scan = await source();
+        scans.push(request.attributes && !rootProblem ? await withAttributes(sysfs, scan, request.attributes) : scan);
       } catch (error) {
         scans.push({ devices: [], problems: [messageOf(error)] });
       }

@@ -1,5 +1,5 @@
 import { sortedUnique } from "../text/order.ts";
-import { hasBroadClass, type Scan, type UsbDevice } from "./device.ts";
+import { hasBroadClass, irregularNumbers, type Scan, type UsbDevice } from "./device.ts";
 import { readEachDevice } from "./each-device.ts";
 import { optionalHex, requiredHex } from "./hex-attribute.ts";
 import { serialPath } from "./serial-path.ts";
@@ -24,6 +24,12 @@ export function scanUsb(sysfs: Sysfs): Promise<Scan<UsbDevice>> {
     read: (port) => readDevice(sysfs, port, interfacesByPort.get(port) ?? []),
     salvage: (port) => idsAlone(sysfs, port),
   });
+}
+
+/** The number of the interface that a path inside a device's folder starts with: 2 for `1-3:1.2/tty/ttyACM0`. */
+export function interfaceNumberOf(path: string): number | undefined {
+  const digits = /^[^/:]+:\d+\.(\d+)(?:\/|$)/.exec(path)?.[1];
+  return digits === undefined ? undefined : Number(digits);
 }
 
 /** IDs can be read even while the kernel holds the device's lock. */
@@ -86,16 +92,18 @@ async function readDevice(sysfs: Sysfs, port: string, listedInterfaces: readonly
   if (listedInterfaces.length === 0 && Object.keys(padded).length === 0)
     await sysfs.slowAttribute(folder, "bNumInterfaces");
   const children = (sysfs.list(folder) ?? []).filter((name) => name.includes(":"));
-  const interfaces = [...new Set([...children, ...listedInterfaces])]
-    .sort((a, b) => a.length - b.length || (a < b ? -1 : 1))
-    .map((name) =>
-      readInterface(sysfs, `${children.includes(name) ? folder : USB_DEVICES}/${name}`, { ...ids, ...padded }),
-    );
+  const names = [...new Set([...children, ...listedInterfaces])].sort(
+    (a, b) => a.length - b.length || (a < b ? -1 : 1),
+  );
+  const interfaces = names.map((name) =>
+    readInterface(sysfs, `${children.includes(name) ? folder : USB_DEVICES}/${name}`, { ...ids, ...padded }),
+  );
   const interfaceProtocols = interfaces.flatMap((found) => found.protocol ?? []);
   return {
     ...ids,
     ...strings,
     interfaceClasses: interfaces.flatMap((found) => found.class ?? []),
+    ...irregularNumbers(names.flatMap((name) => interfaceNumberOf(name) ?? [])),
     ...(interfaceProtocols.length > 0 && { interfaceProtocols }),
     drivers: sortedUnique(interfaces.flatMap((found) => found.driver ?? [])),
     serialPaths: interfaces.flatMap((found) => found.serialPaths).sort(),

@@ -3,7 +3,7 @@ import { type Device, hasIds, idOf } from "../devices/device.ts";
 import { quoted } from "../text/printable.ts";
 import { sharedIdOwner } from "./catalog.ts";
 import { type Miss, matches, misses } from "./match.ts";
-import { type Match, type Rule, TEXT_FIELDS } from "./rule.ts";
+import { type AttributeTest, isRange, type Match, ownMatches, type Rule, TEXT_FIELDS } from "./rule.ts";
 import { whyUncounted } from "./rule-set.ts";
 
 export interface Explanation {
@@ -63,20 +63,18 @@ function describeMatch(match: Match): string {
     return items.length > 1 ? `[${shown}]` : shown;
   };
   const values = (items: readonly string[]): string => list(items.map((item) => quoted(item)));
-  const attributes = [...(match.attributes ?? [])].map(([name, globs]) => `${name}: ${values(globs)}`);
+  const describeTest = (test: AttributeTest): string =>
+    isRange(test) ? JSON.stringify(test).replaceAll('"', "").replace(/[:,]/g, "$& ") : values(test);
+  const attributes = [...(match.attributes ?? [])].map(([name, test]) => `${name}: ${describeTest(test)}`);
   const fields = [
     ...(["usb", "pci", "subsystem", "class", "protocol", ...TEXT_FIELDS] as const).flatMap((field) =>
       match[field] ? `${field}: ${values(match[field])}` : [],
     ),
+    ...(match.interface ? [`interface: ${list(match.interface.map(String))}`] : []),
     ...(match.attributes ? [`attributes: {${attributes.join(", ")}}`] : []),
     ...(match.not ? [`not: ${list(match.not.map(describeMatch))}`] : []),
   ];
   return `{${fields.join(", ")}}`;
-}
-
-/** A rule's alternatives, without those that it has from the catalog. */
-function ownMatches({ match, entry }: Rule): readonly Match[] {
-  return match.filter((alternative) => !entry?.match.includes(alternative));
 }
 
 export function describeDevice(device: Device): string {

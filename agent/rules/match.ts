@@ -1,12 +1,15 @@
-import { type Device, hasIds, type IdDevice, idOf, type SubsystemDevice } from "../devices/device.ts";
+import { type Device, hasIds, type IdDevice, idOf, interfaceNumbersOf } from "../devices/device.ts";
 import { sortedUnique } from "../text/order.ts";
+import { parseQuantity } from "../text/quantity.ts";
 import { type Glob, matchesGlob } from "./glob.ts";
-import { type Match, TEXT_FIELDS, type TextField } from "./rule.ts";
+import { isRange, type Match, type NumberRange, type Rule, TEXT_FIELDS, type TextField } from "./rule.ts";
 
 export interface Miss {
   readonly field: string;
   readonly wanted: readonly string[];
   readonly found: readonly string[];
+  /** For `atLeast` and `atMost`: why the attribute fails them. */
+  readonly reason?: "is not a number" | "is out of range";
   /** For `not`: the match that rules the device out. */
   readonly veto?: Match;
 }
@@ -44,19 +47,14 @@ function within({ subsystem }: Match, veto: Match): Match {
   return { ...veto, subsystem: veto.subsystem ?? subsystem };
 }
 
-/** For each subsystem that the matches name: the attributes to read on a device, so that no others are. */
-export function subsystemsWanted(all: readonly Match[]): Map<string, (device: SubsystemDevice) => string[]> {
-  const wanted = (device: SubsystemDevice): string[] =>
-    sortedUnique(
-      all.flatMap((match) =>
-        matches({ ...match, attributes: undefined, not: undefined }, device) ? attributesNamed(match) : [],
-      ),
-    );
-  return new Map(all.flatMap((match) => match.subsystem ?? []).map((name) => [name, wanted]));
-}
-
-function attributesNamed({ attributes, not = [] }: Match): string[] {
-  return [...(attributes?.keys() ?? []), ...not.flatMap(attributesNamed)];
+/** The USB interfaces that a rule picks on a device that it matches; undefined if it picks the whole device. */
+export function interfacesMatched(rule: Rule, device: Device): number[] | undefined {
+  const met = rule.match.filter((match) => matches(match, device));
+  // An extension that names an interface narrows what the catalog's entry matches too.
+  const own = met.filter((match) => !rule.entry?.match.includes(match));
+  const deciding = own.length > 0 ? own : met;
+  if (device.bus !== "usb" || deciding.length === 0 || deciding.some((match) => !match.interface)) return undefined;
+  return interfaceNumbersOf(device).filter((number) => deciding.some((match) => match.interface?.includes(number)));
 }
 
 export function fitsId(pattern: string, device: Pick<IdDevice, "vendorId" | "productId">): boolean {
@@ -99,16 +97,31 @@ function detailMisses(match: Match, device: Device): Miss[] {
     const globs = match[field];
     if (globs) check(field, globs, textsOf(device, field));
   }
-  if (device.bus === "subsystem") {
-    for (const [name, globs] of match.attributes ?? []) {
-      const whole = listed(device.attributes.get(name));
-      if (!fitsAny(globs, whole)) check(`attributes.${name}`, globs, whole.flatMap(entriesOf));
-    }
+  if (match.interface) {
+    const found = device.bus === "usb" ? interfaceNumbersOf(device) : [];
+    if (!match.interface.some((number) => found.includes(number)))
+      failed.push({ field: "interface", wanted: match.interface.map(String), found: found.map(String) });
+  }
+  for (const [name, test] of match.attributes ?? []) {
+    const [field, whole] = [`attributes.${name}`, listed(device.attributes?.get(name))];
+    if (isRange(test)) failed.push(...rangeMisses(field, test, whole));
+    else if (!fitsAny(test, whole)) check(field, test, whole.flatMap(entriesOf));
   }
   for (const veto of match.not ?? []) {
     if (mayMatch(within(match, veto), device)) failed.push({ field: "not", wanted: [], found: [], veto });
   }
   return failed;
+}
+
+const DECIMAL_OR_HEX = /^(?:[+-]?\d+(?:\.\d+)?|0x[0-9a-f]+)$/i;
+
+function rangeMisses(field: string, { atLeast, atMost }: NumberRange, found: readonly string[]): Miss[] {
+  const wanted = [[atLeast && `at least ${atLeast}`, atMost && `at most ${atMost}`].filter(Boolean).join(" and ")];
+  const [text = ""] = found;
+  if (!DECIMAL_OR_HEX.test(text)) return [{ field, wanted, found, reason: "is not a number" }];
+  const number = Number(text);
+  const isOutside = (atLeast && number < parseQuantity(atLeast)) || (atMost && number > parseQuantity(atMost));
+  return isOutside ? [{ field, wanted, found, reason: "is out of range" }] : [];
 }
 
 function fitsAny(globs: readonly Glob[], texts: readonly string[]): boolean {

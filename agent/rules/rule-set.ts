@@ -1,7 +1,7 @@
 import { type Device, hasIds } from "../devices/device.ts";
 import { compareText } from "../text/order.ts";
 import { isAboutBus, matches } from "./match.ts";
-import type { Match, Rule } from "./rule.ts";
+import { isFromCatalog, type Match, type Rule } from "./rule.ts";
 
 interface Alternative {
   readonly rule: Rule;
@@ -57,7 +57,7 @@ export function rulesMatching({ byVendor }: RuleSet, device: Device): Rule[] {
 
 /** A catalog name, extended or not, counts whole devices that can be used. Other rules see every device. */
 export function whyUncounted(rule: Rule, device: Device): "blocked" | "a virtual function" | undefined {
-  if (rule.origin && !rule.extend) return undefined;
+  if (!isFromCatalog(rule)) return undefined;
   if (device.bus === "usb" && device.blocked) return "blocked";
   return device.bus === "pci" && device.virtualFunction ? "a virtual function" : undefined;
 }

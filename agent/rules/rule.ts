@@ -3,6 +3,18 @@ import type { Glob } from "./glob.ts";
 export const TEXT_FIELDS = ["manufacturer", "product", "serial", "port", "driver", "name"] as const;
 export type TextField = (typeof TEXT_FIELDS)[number];
 
+/** Limits on a numeric attribute, as Kubernetes quantities such as `16Gi`. Both are inclusive. */
+export interface NumberRange {
+  readonly atLeast?: string;
+  readonly atMost?: string;
+}
+
+export type AttributeTest = readonly Glob[] | NumberRange;
+
+export function isRange(test: AttributeTest): test is NumberRange {
+  return !Array.isArray(test);
+}
+
 /** One device must meet every field given, and a field is met by any of its values. */
 export interface Match extends Partial<Readonly<Record<TextField, readonly Glob[]>>> {
   /** `10c4:ea60`, where either half may be `*`. */
@@ -13,7 +25,9 @@ export interface Match extends Partial<Readonly<Record<TextField, readonly Glob[
   readonly class?: readonly string[];
   /** Leading hex digits of a USB interface's class, subclass and protocol. Only the catalog has these. */
   readonly protocol?: readonly string[];
-  readonly attributes?: ReadonlyMap<string, readonly Glob[]>;
+  /** The USB device has an interface with one of these numbers. An offer then gives only those interfaces. */
+  readonly interface?: readonly number[];
+  readonly attributes?: ReadonlyMap<string, AttributeTest>;
   /** Met if the device meets none of these. One that names no bus is about the same kind of device as its match. */
   readonly not?: readonly Match[];
 }
@@ -29,6 +43,16 @@ export interface Rule {
   readonly origin?: string;
   /** In a rule set: the catalog's entry that this rule extends or replaces. */
   readonly entry?: Rule;
+}
+
+/** A user's own alternatives, without those that a rule has from the catalog. */
+export function ownMatches({ match, entry }: Rule): readonly Match[] {
+  return match.filter((alternative) => !entry?.match.includes(alternative));
+}
+
+/** Whether the rule is a catalog entry or extends one. A rule that replaces an entry takes nothing from it. */
+export function isFromCatalog(rule: Rule): boolean {
+  return !rule.origin || !!rule.extend;
 }
 
 /** Dotless, so that it cannot collide with an ID label, and short enough to take `.count`. */

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { FILE_KINDS } from "../../agent/devices/file-kinds.ts";
 import catalog from "../../agent/rules/catalog.json" with { type: "json" };
 import { runHwlabel } from "../support/product.ts";
 import { scratchDir } from "../support/scratch.ts";
@@ -6,8 +7,8 @@ import { FakeSysfs, unpackSysfs } from "../support/sysfs.ts";
 
 // Workloads select on these. Add to the list; never take from it.
 const RELEASED_NAMES =
-  `airspy audio bluetooth camera cec coral dvb gps gpu-amd gpu-intel gpu-nvidia hackrf hailo movidius npu-intel printer
-  rtl-sdr sdrplay ups yubihsm zigbee zwave`.split(/\s+/);
+  `airspy audio bluetooth camera cec coral dvb fuse gps gpu-amd gpu-intel gpu-nvidia hackrf hailo kfd kvm movidius
+  npu-intel printer rtl-sdr sdrplay tun ups yubihsm zigbee zwave`.split(/\s+/);
 
 const usb =
   (id, product?, more = {}) =>
@@ -92,6 +93,13 @@ test.each(
       usb("0001:0000", "ATCL FOR UPS"),
     ],
     gps: byId("1546:01a6 1546:01a7 1546:01a8 1546:01a9 1546:01ab"),
+    movidius: byId("03e7:2485 03e7:f63b 03e7:f63c 03e7:f63d"),
+    sdrplay: byId("1df7:3000 1df7:3050 1df7:3060"),
+    hackrf: byId("1d50:6089 1d50:cc15"),
+    tun: [ofClass("misc", "tun")],
+    fuse: [ofClass("misc", "fuse")],
+    kvm: [ofClass("misc", "kvm")],
+    kfd: [ofClass("kfd", "kfd")],
     yubihsm: byId("1050:0030"),
     "gpu-intel": [pci("8086:3e92", "0300"), pci("8086:56c0", "0380")],
     "gpu-nvidia": [pci("10de:2204", "0300"), pci("10de:20b0", "0302")],
@@ -142,6 +150,7 @@ test.each([
   ["AMD's NPU", pci("1022:17f0", "1180")],
   ["a disk controller, whose PCI class is USB's for audio", pci("8086:a352", "0106")],
   ["a tuner's other files", ofClass("dvb", "dvb0.demux0")],
+  ["another device of the kernel's", ofClass("misc", "cuse")],
   ["a Bluetooth connection", ofClass("bluetooth", "hci0:11", "hci_uart_bcm")],
 ])("%s gets no name", async (_what, device) => {
   expect(await namesOf([device])).toEqual({});
@@ -180,3 +189,15 @@ test("each alternative has a source, and rests on neither a shared ID nor a vend
     }
   }
 });
+
+test.each(catalog.entries)(
+  "$name says what its usual software opens on every device, with a source",
+  ({ software }) => {
+    expect(software.at(-1)).not.toHaveProperty("when");
+    for (const { opens, caveat, source } of software) {
+      expect(source).toMatch(/^[\w.-]+\.(com|org)\//);
+      expect(opens ?? caveat).toBeDefined();
+      expect(FILE_KINDS).toEqual(expect.arrayContaining(opens ?? []));
+    }
+  },
+);

@@ -1,6 +1,6 @@
 import { loadConfig } from "../../config/config.ts";
 import { snapshotOf } from "../../daemon/snapshot.ts";
-import { type Device, hasIds, type IdDevice, idOf } from "../../devices/device.ts";
+import { type Device, hasIds, idOf, type PciDevice, type UsbDevice } from "../../devices/device.ts";
 import { type Whereabouts, whereabouts } from "../../devices/device-files.ts";
 import { idNames } from "../../devices/id-names.ts";
 import { Scanner } from "../../devices/scanner.ts";
@@ -22,6 +22,8 @@ interface Naming {
   readonly excluded?: true;
 }
 
+type ShownDevice = (Omit<UsbDevice, "attributes"> | Omit<PciDevice, "attributes">) & Whereabouts & Naming;
+
 export async function scan(flags: Readonly<Record<string, string | undefined>>, host: Host): Promise<void> {
   const config = await loadConfig({ flags, env: host.env, platform: host.platform });
   const found = await new Scanner(host).scan(config.scan);
@@ -39,9 +41,12 @@ export async function scan(flags: Readonly<Record<string, string | undefined>>, 
     return names ? { names } : { names: [], excluded: true };
   };
   const sorted = found.devices.toSorted((a, b) => compareText(b.bus, a.bus) || comparePorts(placeOf(a), placeOf(b)));
-  const devices = sorted
-    .filter(hasIds)
-    .map((device) => ({ ...device, ...whereabouts(sysfs, device), ...naming(device) }));
+  const devices = sorted.filter(hasIds).map((device) => ({
+    ...device,
+    ...whereabouts(sysfs, device),
+    attributes: device.attributes && sortedRecord(device.attributes),
+    ...naming(device),
+  }));
   const subsystemDevices = sorted.flatMap((device) =>
     hasIds(device) ? [] : [{ ...device, attributes: sortedRecord(device.attributes), ...naming(device) }],
   );
@@ -92,7 +97,7 @@ function placeOf(device: Device): string {
   return hasIds(device) ? device.port.replace(/^usb(\d+)$/, "$1-0") : `${device.subsystem} ${device.name}`;
 }
 
-function deviceRows(devices: readonly (IdDevice & Whereabouts & Naming)[]): string[][] {
+function deviceRows(devices: readonly ShownDevice[]): string[][] {
   const lookUp = idNames();
   return devices.map((device) => {
     const { manufacturer, product, serial } = device.bus === "usb" ? device : ({} as Record<string, undefined>);

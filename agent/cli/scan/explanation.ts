@@ -29,7 +29,9 @@ function findings({ matched, excluded, passedOver = [], nearest }: Explanation):
   ];
 }
 
-function missLine({ field, wanted, found }: Miss): string {
+function missLine({ field, wanted, found, reason }: Miss): string {
   if (field === "not") return `    not: the rule rules out ${wanted.join()}`;
-  return `    ${field}: the rule wants ${wanted.map(quoted).join(" or ")}, the device has ${found.map(quoted).join(", ") || "none"}`;
+  const wants = reason ? wanted.join() : wanted.map(quoted).join(" or ");
+  const has = found.length > 0 ? `${found.map(quoted).join(", ")}${reason ? `, which ${reason}` : ""}` : "none";
+  return `    ${field}: the rule wants ${wants}, the device has ${has}`;
 }

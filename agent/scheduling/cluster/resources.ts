@@ -1,18 +1,13 @@
 import type { Container, ContainerStatus, Pod, Quantities } from "../../kube/types/core.ts";
+import { parseQuantity } from "../../text/quantity.ts";
 
 /** Whole numbers, rounded up as the scheduler does: thousandths of a core for `cpu`, and else units. */
 export type Amounts = Readonly<Record<string, number>>;
 
-const QUANTITY = /^([+-]?[\d.]+)(?:([KMGTPE])i|[eE]([+-]?\d+)|([numkMGTPE]))?$/;
-
 export function amountsOf(quantities: Quantities = {}): Amounts {
   const amounts: Record<string, number> = {};
-  for (const [name, text] of Object.entries(quantities)) {
-    const [, digits, binary, exponent = 0, decimal] = QUANTITY.exec(text) ?? [];
-    const power = (decimal ? 3 * ("num kMGTPE".indexOf(decimal) - 3) : Number(exponent)) + (name === "cpu" ? 3 : 0);
-    const scaled = Number(`${digits}e${power}`);
-    amounts[name] = Math.ceil(binary ? scaled * 1024 ** ("KMGTPE".indexOf(binary) + 1) : scaled);
-  }
+  for (const [name, text] of Object.entries(quantities))
+    amounts[name] = Math.ceil(parseQuantity(text, name === "cpu" ? 3 : 0));
   return amounts;
 }
 

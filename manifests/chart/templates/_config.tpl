@@ -3,7 +3,9 @@
 {{- $path := first . -}}
 {{- $value := last . -}}
 {{- if kindIs "map" $value -}}
-  {{- range $key, $item := $value }}{{ include "hwlabel.requireText" (list (printf "%s.%s" $path $key) $item) }}{{ end -}}
+  {{- /* These fields of a match are numbers, however they are written. */ -}}
+  {{- $texts := hasPrefix "nfdRules" $path | ternary $value (omit $value "interface" "atLeast" "atMost") -}}
+  {{- range $key, $item := $texts }}{{ include "hwlabel.requireText" (list (printf "%s.%s" $path $key) $item) }}{{ end -}}
 {{- else if kindIs "slice" $value -}}
   {{- range $index, $item := $value }}{{ include "hwlabel.requireText" (list (printf "%s[%d]" $path $index) $item) }}{{ end -}}
 {{- else if not (or (kindIs "string" $value) (kindIs "invalid" $value)) -}}
@@ -48,8 +50,22 @@
   {{- end -}}
 {{- end -}}
 
+{{- $offers := include "hwlabel.entries" .Values.offer | fromJsonArray -}}
+{{- range $index, $offer := $offers -}}
+  {{- range include "hwlabel.entries" (get $offer "with" | default list) | fromJsonArray -}}
+    {{- range $name := regexFindAll `[\w-]+` .name -1 -}}
+      {{- if not (or (hasKey $rules $name) (and (has $name $catalog) (ne (toString $.Values.catalog) "false"))) -}}
+        {{- fail (printf "offer[%d].with: no rule or catalog entry is named %s" $index $name) -}}
+      {{- end -}}
+      {{- range $offers -}}
+        {{- if eq .name $name }}{{ fail (printf "offer[%d].with: %s is itself offered, so it cannot be in a with" $index $name) }}{{ end -}}
+      {{- end -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+
 {{- $offered := dict -}}
-{{- range $index, $offer := include "hwlabel.entries" .Values.offer | fromJsonArray -}}
+{{- range $index, $offer := $offers -}}
   {{- $label := lower .name | replace "_" "-" -}}
   {{- with get $offered $label -}}
     {{- $alike := eq .name $offer.name | ternary "" (printf ", and a DeviceClass cannot tell %s from it" $offer.name) -}}

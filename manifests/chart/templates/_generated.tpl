@@ -5,5 +5,5 @@
 {{- end -}}
 
 {{- define "hwlabel.catalogNames" -}}
-["airspy","audio","bluetooth","camera","cec","coral","dvb","gps","gpu-amd","gpu-intel","gpu-nvidia","hackrf","hailo","movidius","npu-intel","printer","rtl-sdr","sdrplay","ups","yubihsm","zigbee","zwave"]
+["airspy","audio","bluetooth","camera","cec","coral","dvb","fuse","gps","gpu-amd","gpu-intel","gpu-nvidia","hackrf","hailo","kfd","kvm","movidius","npu-intel","printer","rtl-sdr","sdrplay","tun","ups","yubihsm","zigbee","zwave"]
 {{- end -}}
