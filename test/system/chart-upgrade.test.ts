@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
 import { createPod, labelPatch, nodeWithAgent } from "../manifests/agent-pod.ts";
-import { chartDir, helm, objectsIn, releasedChart, renderChart } from "../manifests/helm.ts";
+import { chartDir, chartWithPlugin, helm, objectsIn, releasedChart, renderChart } from "../manifests/helm.ts";
 import { release } from "../manifests/release.ts";
 import { RELEASED_VARIANTS, RULES, VARIANTS } from "../manifests/variants.ts";
 import { startControlPlane } from "../support/control-plane/control-plane.ts";
@@ -33,11 +33,14 @@ function normalised(workload) {
 }
 
 // `helm upgrade --reuse-values` puts the installed chart's values.yaml in place of the new one's.
-test.each(Object.entries(VARIANTS))("the released values.yaml gives what today's does, with %s", async (_, values) => {
-  const chart = scratchDir();
-  cpSync(chartDir, chart, { recursive: true });
-  writeFileSync(join(chart, "values.yaml"), await helm(["show", "values", releasedChart]));
-  expect(await objectsOf(values, chart)).toEqual(await objectsOf(values, chartDir));
+test.each(Object.entries(VARIANTS))("each released values.yaml gives what today's does, with %s", async (_, values) => {
+  const today = await objectsOf(values, chartDir);
+  for (const released of [releasedChart, chartWithPlugin]) {
+    const chart = scratchDir();
+    cpSync(chartDir, chart, { recursive: true });
+    writeFileSync(join(chart, "values.yaml"), await helm(["show", "values", released]));
+    expect(await objectsOf(values, chart), released).toEqual(today);
+  }
 });
 
 test.each(Object.entries(RELEASED_VARIANTS))(

@@ -107,6 +107,7 @@ export class Machine {
       product,
       busnum: `${bus}`,
       devnum: `${address}`,
+      dev: numberOf(address).slice(1),
     });
     this.#own(numberOf(address), stick, folder);
     for (const [index, { protocol = "00", driver, files = [], ...rest }] of stick.interfaces.entries()) {
