@@ -1,4 +1,6 @@
 import { once } from "node:events";
+import type { Config } from "../config/config.ts";
+import type { UsbDevice } from "../devices/device.ts";
 import type { Scanner } from "../devices/scanner.ts";
 import type { Status } from "../telemetry/status.ts";
 import type { LiveConfig } from "./live-config.ts";
@@ -13,8 +15,10 @@ import { Poll } from "./triggers/poll.ts";
 export interface DaemonParts {
   readonly config: LiveConfig;
   readonly scanner: Scanner;
-  /** Each hears a snapshot in this order. */
+  /** Each is given a snapshot in this order. */
   readonly outputs: readonly Output[];
+  /** Is told of each USB device that the kernel announces, ahead of the scan. Only its IDs are known. */
+  readonly onUsbArrival?: (device: UsbDevice, config: Config) => void;
   readonly status: Status;
   readonly signal: AbortSignal;
 }
@@ -35,7 +39,6 @@ export async function runDaemon(parts: DaemonParts): Promise<void> {
   const scans = new ScanLoop({
     ...{ config, scanner, status, signal },
     onScan: (scan) => hotplug.noteScan(scan),
-    flushed: () => Promise.all(outputs.map(({ loop }) => loop.drained)),
     onSnapshot: (snapshot, current) =>
       (signal.aborted ? [] : outputs).map(({ output, loop }) => {
         try {
@@ -47,24 +50,31 @@ export async function runDaemon(parts: DaemonParts): Promise<void> {
         return output.rescanAt;
       }),
   });
-  const hotplug = new Hotplug({ scanner, status, signal, wake: scans.wake, request: () => config.current.scan });
+  const hotplug = new Hotplug({
+    ...{ status, signal, wake: scans.wake },
+    request: () => config.current.scan,
+    onUsbAdd: (announced) => {
+      const device = scanner.noteUsbArrival(announced);
+      if (device && config.current.scan.usbSource === "sysfs") parts.onUsbArrival?.(device, config.current);
+    },
+  });
 
   try {
     const { listen } = config.current.settings;
     const isAlive = (): boolean => scans.alive && outputs.every(({ loop }) => loop.alive);
     if (listen) await (await import("../telemetry/server.ts")).serveTelemetry(listen, status, isAlive, signal);
     // A scan that is asked for while the outputs start would reach only some of them.
-    let openUp = (): void => {};
-    const opened = new Promise<void>((resolve) => (openUp = resolve));
-    const rescan = (): Promise<void> => opened.then(scans.rescan);
+    let markStarted = (): void => {};
+    const started = new Promise<void>((resolve) => (markStarted = resolve));
+    const rescan = (): Promise<void> => started.then(scans.rescan);
     for (const { output, loop } of outputs) await output.start?.({ signal, requeue: loop.wake, rescan });
-    openUp();
+    markStarted();
 
     // The triggers take a while to load, and the first snapshot need not wait for them.
     await Promise.race([stopped, scans.rescan()]);
     if (signal.aborted) return;
     await hotplug.listen();
-    await followFilesAndPoll({ ...parts, signal }, scans.wake);
+    await startFileWatchAndPoll({ ...parts, signal }, scans.wake);
     keepMemoryLow();
     await stopped;
   } finally {
@@ -73,14 +83,12 @@ export async function runDaemon(parts: DaemonParts): Promise<void> {
   }
 }
 
-async function followFilesAndPoll({ config, scanner, signal }: DaemonParts, wake: () => void): Promise<void> {
+async function startFileWatchAndPoll({ config, scanner, signal }: DaemonParts, wake: () => void): Promise<void> {
   const files = new FileChanges(async () => {
     const before = config.paths;
     const changed = await config.reload();
     if (changed || String(config.paths) !== String(before)) await follow();
-    if (!changed) return;
-    scanner.noteDeparture();
-    wake();
+    if (changed) wake();
   }, signal);
   const tick = (): void => {
     files.checkUnwatched();

@@ -13,7 +13,7 @@ export class DeviceMetrics implements Output {
   readonly #named: Gauge<"name">;
   readonly #arrivals: Counter<"name">;
   readonly #names = new Set<string>();
-  /** What is plugged in, as of the last complete scan and those since. */
+  /** What the last complete scan found plugged in. */
   #plugs: Set<string> | undefined;
   #config: Config | undefined;
 
@@ -29,8 +29,7 @@ export class DeviceMetrics implements Output {
   }
 
   observe(snapshot: Snapshot, config: Config): void {
-    if (snapshot.glance) return;
-    if (config !== this.#config) this.#follow(config);
+    if (config !== this.#config) this.#applyConfig(config);
     const byBus = { usb: 0, pci: 0, subsystem: 0 };
     for (const { bus } of [...snapshot.devices.map(({ device }) => device), ...snapshot.excluded]) byBus[bus]++;
     for (const [bus, count] of Object.entries(byBus)) this.#devices.set({ bus }, count);
@@ -54,8 +53,8 @@ export class DeviceMetrics implements Output {
     this.#plugs = new Set(devices.flatMap((found) => found.names.map((name) => plugOf(found, name))));
   }
 
-  /** A device that a new rule names has not arrived. */
-  #follow(config: Config): void {
+  /** Forgets what is plugged in, so that a device that a new rule names does not count as an arrival. */
+  #applyConfig(config: Config): void {
     this.#config = config;
     this.#plugs = undefined;
     const given = new Set(config.labelling.rules.rules.map(({ name }) => name));
@@ -74,7 +73,7 @@ export class DeviceMetrics implements Output {
   }
 }
 
-/** With the name, which may come only once a driver is bound, and the USB address, which shows a replug between two scans. */
+/** Identifies one plugging-in. A name may appear only once a driver is bound, and a replug changes the USB address. */
 function plugOf({ device, identity }: FoundDevice, name: string): string {
   return `${name} ${identity.byPlace} ${device.bus === "usb" ? device.deviceNumber : ""}`;
 }

@@ -3,8 +3,6 @@ const STUCK_MS = 10 * 60_000;
 
 /** Runs one pass at a time. The first wake runs at once, and later ones fold into one more pass. */
 export class Loop {
-  /** Resolves when the passes that are due now have run. */
-  drained = Promise.resolve();
   #running = false;
   #again = false;
   #timer: NodeJS.Timeout | undefined;
@@ -21,7 +19,7 @@ export class Loop {
 
   readonly wake = (): void => {
     this.#again = true;
-    if (!this.#running) this.drained = this.#drain();
+    if (!this.#running) void this.#drain();
   };
 
   get alive(): boolean {

@@ -5,7 +5,7 @@ import type { Snapshot } from "./snapshot.ts";
 export interface Output {
   /** Runs once, before the first snapshot. If it fails, the daemon does not start. */
   start?(controls: Controls): void | Promise<void>;
-  /** Hears every snapshot at once, with the config that named its devices. It must not wait. */
+  /** Is given every snapshot at once, with the config that named its devices. It must not wait. */
   observe(snapshot: Snapshot, config: Config): void;
   /**
    * Does the slow work for the latest snapshot, and gives the time for another try, if it wants one. It runs after
@@ -22,7 +22,7 @@ export interface Output {
 export interface Controls {
   /** Aborts when the daemon stops. */
   readonly signal: AbortSignal;
-  /** Runs this output's `flush` again. */
+  /** Runs this output's `reconcile` again. */
   readonly requeue: () => void;
   /** Resolves once a scan that began after this call has been given to every output. */
   readonly rescan: () => Promise<void>;

@@ -1,34 +1,29 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Config } from "../config/config.ts";
 import type { Scan } from "../devices/device.ts";
 import type { Scanner } from "../devices/scanner.ts";
+import { backoffMs } from "../kube/flowcontrol/backoff.ts";
 import type { Status } from "../telemetry/status.ts";
 import { Loop } from "./loop.ts";
 import { type Snapshot, snapshotOf } from "./snapshot.ts";
 
 export interface ScanLoopParts {
   readonly config: { readonly current: Config };
-  readonly scanner: Pick<Scanner, "scan" | "glance" | "missedBy">;
+  readonly scanner: Pick<Scanner, "scan" | "missedBy">;
   readonly onScan: (scan: Scan) => void;
-  /** Gives the times at which its hearers need another scan. */
+  /** Gives the times at which the outputs need another scan. */
   readonly onSnapshot: (snapshot: Snapshot, config: Config) => readonly (number | undefined)[];
-  /** Resolves when its hearers have done their slow work. */
-  readonly flushed: () => Promise<unknown>;
   readonly status: Status;
   readonly signal: AbortSignal;
 }
 
 const RESCAN_MS = 5 * 60_000;
-const HEAD_START_MS = 50;
-const FIRST_RETRY_MS = 500;
-const MAX_RETRY_MS = 30_000;
 const MAX_PROBLEMS_SHOWN = 10;
 
-/** Turns wakes into snapshots. */
+/** Scans when it is woken, and gives each snapshot to the outputs. */
 export class ScanLoop {
   readonly #loop: Loop;
   readonly #waiting: (() => void)[] = [];
-  #retryMs = FIRST_RETRY_MS;
+  #failures = 0;
 
   constructor(private readonly parts: ScanLoopParts) {
     const { status, signal } = parts;
@@ -45,7 +40,7 @@ export class ScanLoop {
 
   readonly wake = (): void => this.#loop.wake();
 
-  /** Resolves once a scan that began after this call has been handed on. */
+  /** Resolves once a scan that began after this call has been given to the outputs. */
   readonly rescan = (): Promise<void> =>
     new Promise((resolve) => {
       this.#waiting.push(resolve);
@@ -53,15 +48,8 @@ export class ScanLoop {
     });
 
   async #pass(): Promise<number> {
-    const { scanner, onScan, onSnapshot, flushed } = this.parts;
+    const { scanner, onScan, onSnapshot } = this.parts;
     const config = this.parts.config.current;
-    const glanced = scanner.glance();
-    if (glanced) {
-      onSnapshot(snapshotOf({ devices: glanced, problems: [] }, config, { glance: true }), config);
-      // A scan's reads would hold up a request that the glance has just begun. A stalled one gets only a head start.
-      await Promise.race([flushed(), sleep(HEAD_START_MS)]);
-    }
-
     const served = this.#waiting.length;
     const takenAt = performance.now();
     const scan = await scanner.scan(config.scan);
@@ -71,8 +59,8 @@ export class ScanLoop {
     this.#report(snapshot);
     for (const resolve of this.#waiting.splice(0, served)) resolve();
 
-    const waitMs = snapshot.complete ? RESCAN_MS : this.#retryMs;
-    this.#retryMs = snapshot.complete ? FIRST_RETRY_MS : Math.min(2 * waitMs, MAX_RETRY_MS);
+    this.#failures = snapshot.complete ? 0 : this.#failures + 1;
+    const waitMs = snapshot.complete ? RESCAN_MS : backoffMs(this.#failures);
     return Math.min(performance.now() + waitMs, ...wanted);
   }
 

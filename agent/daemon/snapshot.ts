@@ -19,25 +19,18 @@ export interface Snapshot
   readonly excluded: readonly Device[];
   /** Only a complete snapshot shows that a device is absent. */
   readonly complete: boolean;
-  /** The last scan plus the bare IDs of devices that have just arrived. It is never complete, and a scan follows. */
-  readonly glance: boolean;
   /** When the scan began, on the monotonic clock: it cannot vouch for anything later. */
   readonly takenAt: number;
-  /** The same, plus the devices that the kernel announced and that were gone again before the scan, if there were any. */
+  /** This snapshot plus the fleeting devices, if any: those that arrived and left again between two scans. */
   readonly withFleeting?: Snapshot;
 }
 
-export interface Circumstances {
-  readonly takenAt?: number;
-  readonly glance?: boolean;
-  readonly fleeting?: readonly Device[];
-}
-
-export function snapshotOf(scan: Scan, config: Config, circumstances: Circumstances = {}): Snapshot {
-  const { takenAt = performance.now(), glance = false, fleeting = [] } = circumstances;
-  // NodeFeatureRules can rest on what a glance has not read.
-  const labelling = glance ? { ...config.labelling, featureRules: undefined } : config.labelling;
-  const { devices: namesOf, labels, named, warnings } = labelDevices(scan, labelling);
+export function snapshotOf(
+  scan: Scan,
+  config: Config,
+  { takenAt = performance.now(), fleeting = [] }: { takenAt?: number; fleeting?: readonly Device[] } = {},
+): Snapshot {
+  const { devices: namesOf, labels, named, warnings } = labelDevices(scan, config.labelling);
   const devices: FoundDevice[] = [];
   const excluded: Device[] = [];
   for (const [device, identity] of identify(scan.devices)) {
@@ -46,12 +39,12 @@ export function snapshotOf(scan: Scan, config: Config, circumstances: Circumstan
     else excluded.push(device);
   }
   const { problems, modules } = scan;
-  const complete = !glance && problems.length === 0;
+  const complete = problems.length === 0;
   const withFleeting =
     fleeting.length > 0
       ? snapshotOf({ ...scan, devices: [...scan.devices, ...fleeting] }, config, { takenAt })
       : undefined;
-  return { devices, excluded, labels, named, warnings, problems, modules, complete, glance, takenAt, withFleeting };
+  return { devices, excluded, labels, named, warnings, problems, modules, complete, takenAt, withFleeting };
 }
 
 /** How many devices have each name. */

@@ -1,6 +1,6 @@
 import { messageOf } from "../text/errors.ts";
 import { type AttributesWanted, withAttributes } from "./attributes.ts";
-import { type Device, idOf, type Scan, type UsbDevice } from "./device.ts";
+import { idOf, type Scan, type UsbDevice } from "./device.ts";
 import { EventCounter } from "./event-counter.ts";
 import { scanPci } from "./pci.ts";
 import { scanSubsystem } from "./subsystem.ts";
@@ -28,10 +28,6 @@ export interface Machine {
 export class Scanner {
   #sysfs: Sysfs | undefined;
   readonly #events = new EventCounter();
-  /** The last scan's devices, while no event has said that one of them may be gone. */
-  #known: readonly Device[] | undefined;
-  #departures = 0;
-  readonly #arrived = new Map<string, UsbDevice>();
   /** By port: what `add` events have announced since the last scan, and what scans last found. */
   readonly #announced = new Map<string, UsbDevice>();
   readonly #lastAt = new Map<string, UsbDevice>();
@@ -43,11 +39,8 @@ export class Scanner {
 
   async scan(request: ScanRequest): Promise<Scan> {
     if (this.#sysfs?.root !== request.sysfsRoot) this.#sysfs = this.openSysfs(request.sysfsRoot);
-    const departures = this.#departures;
     this.#events.mark(request.sysfsRoot);
-    const scan = await this.#scanAll(this.#sysfs, request);
-    this.#known = departures === this.#departures && request.usbSource === "sysfs" ? scan.devices : undefined;
-    return scan;
+    return this.#scanAll(this.#sysfs, request);
   }
 
   /** False only if the kernel has announced nothing since the last scan began. */
@@ -55,9 +48,11 @@ export class Scanner {
     return this.#events.mayHaveMoved();
   }
 
-  noteUsbArrival(device: UsbDevice): void {
-    this.#arrived.set(device.port, device);
+  /** Remembers a device from its `add` event. Gives it back, marked if it is blocked, unless it has already left. */
+  noteUsbArrival(announced: UsbDevice): UsbDevice | undefined {
+    const device = this.#withAuthorization(announced);
     this.#announced.set(device.port, device);
+    return this.#sysfs?.exists(`${USB_DEVICES}/${device.port}`) ? device : undefined;
   }
 
   /** The devices that arrived and left again too quickly for this scan, as on a loose cable. */
@@ -71,27 +66,10 @@ export class Scanner {
     }
     const missed = [...this.#announced.values()].map((device) => {
       const known = this.#lastAt.get(device.port);
-      return known && idOf(known) === idOf(device) ? known : this.#withAuthorization(device);
+      return known && idOf(known) === idOf(device) ? known : device;
     });
     this.#announced.clear();
     return missed;
-  }
-
-  noteDeparture(): void {
-    this.#departures++;
-    this.#known = undefined;
-  }
-
-  /** The last scan plus the USB devices announced since that are still there. A full scan must wait for their drivers. */
-  glance(): readonly Device[] | undefined {
-    const [sysfs, known, announced] = [this.#sysfs, this.#known, [...this.#arrived.values()]];
-    this.#arrived.clear();
-    if (!sysfs || !known) return undefined;
-    const arrived = announced.filter(
-      ({ port }) =>
-        !known.some((device) => device.bus === "usb" && device.port === port) && sysfs.exists(`${USB_DEVICES}/${port}`),
-    );
-    return arrived.length > 0 ? [...known, ...arrived.map((device) => this.#withAuthorization(device))] : undefined;
   }
 
   /** Neither the kernel's event nor libusb says that a device is blocked. */

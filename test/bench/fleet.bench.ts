@@ -4,11 +4,10 @@ import { loadConfig } from "../../agent/config/config.ts";
 import { runDaemon } from "../../agent/daemon/daemon.ts";
 import { LiveConfig } from "../../agent/daemon/live-config.ts";
 import { hostClock } from "../../agent/daemon/node/clock.ts";
-import { clusterOutputs } from "../../agent/daemon/node/outputs.ts";
 import { OwnNode } from "../../agent/daemon/node/own-node.ts";
+import { NodeReconciler } from "../../agent/daemon/node/reconciler.ts";
 import { Scanner } from "../../agent/devices/scanner.ts";
 import { connectToCluster } from "../../agent/kube/client.ts";
-import { recordEvent } from "../../agent/kube/requests/events.ts";
 import { createLogger } from "../../agent/telemetry/logger.ts";
 import { Status } from "../../agent/telemetry/status.ts";
 import type { ControlPlane } from "../support/control-plane/control-plane.ts";
@@ -35,12 +34,7 @@ async function measureFleet(cluster: ControlPlane): Promise<Figure[]> {
     const client = await connectToCluster({ kubeconfig: account.kubeconfig }, {});
     const status = statuses[index];
     const scanner = new Scanner({ platform: "linux", execPath: "", distDir: "" });
-    const outputs = clusterOutputs(
-      new OwnNode(client, name),
-      (notice) => recordEvent(client, "hwlabel", { kind: "Node", name }, notice),
-      status,
-      hostClock(),
-    );
+    const outputs = [new NodeReconciler(new OwnNode(client, name), status, hostClock())];
     await runDaemon({ config: new LiveConfig(config, sources, status), scanner, outputs, status, signal: stop.signal });
     client.close();
   });

@@ -99,20 +99,12 @@ test("reads that hang time out, are never stacked, still give the IDs, and are t
   expect((await scan()).problems).toEqual([]);
 });
 
-test("a glance adds an arrival's IDs to the last scan, unless something has left since", async () => {
+test("a device that the kernel announces is given back only if it is still there", async () => {
   const { sysfs, scanner, scan } = await setUp();
   sysfs.plugUsb("1-1", { id: "0403:6001" });
   await scan();
-  sysfs.plugUsb("1-2", { id: "1234:5678", product: "not read" });
-  for (const port of ["1-1", "1-2", "1-9"])
-    scanner.noteUsbArrival(usb("1234:5678", { port, interfaceClasses: [], partial: true }));
-  expect(scanner.glance()).toEqual([
-    usb("0403:6001", { deviceNumber: 2 }),
-    usb("1234:5678", { port: "1-2", interfaceClasses: [], partial: true }),
-  ]);
-  scanner.noteDeparture();
-  scanner.noteUsbArrival(usb("1234:5678", { port: "1-2" }));
-  expect(scanner.glance()).toBeUndefined();
+  const [there, gone] = ["1-1", "1-9"].map((port) => usb("0403:6001", { port, partial: true }));
+  expect([scanner.noteUsbArrival(there), scanner.noteUsbArrival(gone)]).toEqual([there, undefined]);
 });
 
 test("a device that was announced, and gone again before the scan, is reported once as it was last known", async () => {
@@ -136,9 +128,11 @@ test("a blocked device is known as one from its first event, even if it leaves b
     ["1-2", "1"],
   ] as const)
     sysfs.plugUsb(port, { id: "1cf1:0030", authorized });
-  for (const port of ["1-1", "1-2", "1-3"]) scanner.noteUsbArrival(usb("1cf1:0030", { port, partial: true }));
+  const arrived = ["1-1", "1-2", "1-3"].flatMap(
+    (port) => scanner.noteUsbArrival(usb("1cf1:0030", { port, partial: true })) ?? [],
+  );
   const blocked = (devices) => devices.filter((device) => device.blocked).map((device) => device.port);
-  expect(blocked(scanner.glance())).toEqual(["1-1"]);
+  expect(blocked(arrived)).toEqual(["1-1"]);
   const found = await scan();
   expect([blocked(found.devices), blocked(scanner.missedBy(found))]).toEqual([["1-1"], ["1-3"]]);
 });

@@ -88,7 +88,6 @@ export class DeviceState implements Output {
   }
 
   observe(snapshot: Snapshot, { offers, settings, scan }: Config): void {
-    if (snapshot.glance) return;
     if (this.#sysfs?.root !== scan.sysfsRoot) this.#sysfs = new Sysfs(scan.sysfsRoot);
     this.offers = offers;
     this.prefix = settings.prefix;

@@ -1,7 +1,7 @@
 import { uptime } from "node:os";
 import type { Config } from "../../config/config.ts";
 import type { Snapshot } from "../snapshot.ts";
-import type { Timing } from "./grace.ts";
+import type { GraceTiming } from "./plan/grace.ts";
 
 export interface Clock {
   /** Monotonic, so that a wall clock that jumps neither ends nor extends a grace. */
@@ -20,7 +20,7 @@ export function hostClock(): Clock {
   };
 }
 
-/** A grace is judged by when the scan began. */
-export function timingOf({ takenAt }: Snapshot, { settings }: Config, { bootedAt }: Clock): Timing {
+/** Graces are measured to the start of a scan, since it cannot vouch for anything later. */
+export function timingOf({ takenAt }: Snapshot, { settings }: Config, { bootedAt }: Clock): GraceTiming {
   return { now: takenAt, graceMs: settings.removalGrace, notBefore: bootedAt + settings.bootGrace };
 }

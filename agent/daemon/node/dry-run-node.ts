@@ -1,42 +1,30 @@
-import type { InformerHandler } from "../../kube/informer.ts";
+import type { ApiClient } from "../../kube/client.ts";
 import type { NodeMetadata, NodePatch } from "../../kube/types/core.ts";
-import type { NodeAccess } from "./own-node.ts";
+import { OwnNode } from "./own-node.ts";
 
-/** The Node as it would be had the patches been sent, so that a dry run shows each change once. */
-export class DryRunNode implements NodeAccess {
+/** Writes nothing. It shows the Node as it would be had the patches been sent, so that each change is printed once. */
+export class DryRunNode extends OwnNode {
   #unsent: NodePatch = { labels: {}, annotations: {} };
 
   constructor(
-    private readonly node: NodeAccess,
+    client: ApiClient,
+    name: string,
     private readonly show: (patch: NodePatch) => void,
-  ) {}
-
-  get metadata(): NodeMetadata | undefined {
-    const real = this.node.metadata;
-    return real && applyPatch(real, this.#unsent);
+  ) {
+    super(client, name);
   }
 
-  get sure(): boolean {
-    return this.node.sure;
+  override get metadata(): NodeMetadata | undefined {
+    return super.metadata && applyPatch(super.metadata, this.#unsent);
   }
 
-  missing(): Error {
-    return this.node.missing();
-  }
-
-  refresh(): Promise<unknown> {
-    return this.node.refresh();
-  }
-
-  watch(listener: InformerHandler, signal: AbortSignal): Promise<void> {
-    return this.node.watch(listener, signal);
-  }
-
-  async patch(patch: NodePatch): Promise<void> {
+  override async patch(patch: NodePatch): Promise<void> {
     const { labels, annotations } = this.#unsent;
     this.#unsent = { labels: { ...labels, ...patch.labels }, annotations: { ...annotations, ...patch.annotations } };
     this.show(patch);
   }
+
+  override async recordEvent(): Promise<void> {}
 }
 
 export function applyPatch(node: NodeMetadata, patch: NodePatch): NodeMetadata {

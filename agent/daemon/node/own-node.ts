@@ -1,25 +1,20 @@
 import { ApiError } from "../../kube/api-error.ts";
 import { type ApiClient, METADATA } from "../../kube/client.ts";
 import { Informer, type InformerHandler } from "../../kube/informer.ts";
+import { type EventRecord, recordEvent } from "../../kube/requests/events.ts";
 import type { Node, NodeMetadata, NodePatch } from "../../kube/types/core.ts";
 import { Failure } from "../../text/errors.ts";
 
 const NODES = "/api/v1/nodes";
 
-export interface NodeAccess {
-  readonly metadata: NodeMetadata | undefined;
-  /** False until first read, and after a patch whose fate is unknown. */
-  readonly sure: boolean;
-  missing(): Error;
-  refresh(): Promise<unknown>;
-  patch(patch: NodePatch, dryRun: boolean): Promise<void>;
-  watch(listener: InformerHandler, signal: AbortSignal): Promise<void>;
-}
-
-/** The agent's own Node, as last seen. A list by name stands in for a get, as it gives a version to watch from even when there is no Node. */
-export class OwnNode implements NodeAccess {
+/**
+ * The agent's own Node, as last seen. It is read with a list by name, which unlike a get gives a version to watch from
+ * even when the Node does not exist.
+ */
+export class OwnNode {
+  /** False until the Node is first read, and after a patch that may or may not have been applied. */
+  synced = false;
   readonly #informer: Informer<Node, NodeMetadata>;
-  #sure = false;
 
   constructor(
     private readonly client: ApiClient,
@@ -38,11 +33,7 @@ export class OwnNode implements NodeAccess {
     return this.#informer.items.get(this.name);
   }
 
-  get sure(): boolean {
-    return this.#sure;
-  }
-
-  missing(): Failure {
+  notFoundError(): Failure {
     return new Failure(
       `the Node "${this.name}" does not exist; set --node-name or NODE_NAME to a name from kubectl get nodes`,
     );
@@ -50,7 +41,7 @@ export class OwnNode implements NodeAccess {
 
   async refresh(): Promise<void> {
     await this.#informer.refresh();
-    this.#sure = true;
+    this.synced = true;
   }
 
   async patch(patch: NodePatch, dryRun: boolean): Promise<void> {
@@ -64,19 +55,23 @@ export class OwnNode implements NodeAccess {
       if (!dryRun) this.#informer.noteWritten(reply);
     } catch (error) {
       const refused = error instanceof ApiError && error.status < 500 && error.status !== 404;
-      if (!refused) this.#sure = false;
-      throw error instanceof ApiError && error.status === 404 ? this.missing() : error;
+      if (!refused) this.synced = false;
+      throw error instanceof ApiError && error.status === 404 ? this.notFoundError() : error;
     }
+  }
+
+  recordEvent(event: EventRecord): Promise<void> {
+    return recordEvent(this.client, "hwlabel", { kind: "Node", name: this.name }, event);
   }
 
   watch({ onChange, onError }: InformerHandler, signal: AbortSignal): Promise<void> {
     let listed = false;
-    const heard = (): void => {
+    const onUpdate = (): void => {
       // The watch's own first list saves the first pass a request.
-      if (!listed) this.#sure = true;
+      if (!listed) this.synced = true;
       listed = true;
       onChange();
     };
-    return this.#informer.run({ onChange: heard, onError }, signal);
+    return this.#informer.run({ onChange: onUpdate, onError }, signal);
   }
 }

@@ -30,7 +30,7 @@ export class FileChanges {
     this.#checkSoon();
   }
 
-  /** For the poll to call: a busy host runs out of inotify instances. */
+  /** The poll calls this, in case a watch could not be set up. A busy host can run out of inotify instances. */
   checkUnwatched(): void {
     if (!this.#allWatched) this.#check();
   }
@@ -39,7 +39,7 @@ export class FileChanges {
     const signature = this.#paths.map(signatureOf).join();
     if (signature === this.#signature) return;
     this.#signature = signature;
-    // A watch stays with the file that was replaced.
+    // A watch follows the old inode, so a replaced file needs a new one.
     this.#watch();
     this.onChange();
   }

@@ -1,13 +1,13 @@
 import { hasIds, idOf, type Scan, type UsbDevice } from "../../devices/device.ts";
-import type { Scanner, ScanRequest } from "../../devices/scanner.ts";
+import type { ScanRequest } from "../../devices/scanner.ts";
 import { bareUsbDevice } from "../../devices/usb.ts";
 import type { Status } from "../../telemetry/status.ts";
 import { messageOf } from "../../text/errors.ts";
 import { listenToKernel } from "./netlink.ts";
 
 export interface HotplugParts {
-  readonly scanner: Pick<Scanner, "noteUsbArrival" | "noteDeparture">;
   readonly request: () => Pick<ScanRequest, "subsystems" | "modules">;
+  readonly onUsbAdd: (device: UsbDevice) => void;
   readonly wake: () => void;
   readonly status: Status;
   readonly signal: AbortSignal;
@@ -15,18 +15,18 @@ export interface HotplugParts {
 
 // A disk's last child, or a driver that udev has to load, comes about a second after the device.
 const SETTLE_MS = 1500;
-// One could be a change that a scan saw just ahead of its event.
+// A single change with no event proves nothing, since a scan can see a change just before its event arrives.
 const UNANNOUNCED_CHANGES = 2;
 
-/** Turns kernel events into wakes, and notices when the socket is open but deaf, as it is in a user namespace. */
+/** Turns kernel events into wakes, and notices when the socket is open but gets none, as in a user namespace. */
 export class Hotplug {
   #listening = false;
   #settleTimer: NodeJS.Timeout | undefined;
-  #heardWhileSettling = false;
-  #heardSinceScan = false;
+  #eventWhileSettling = false;
+  #eventSinceScan = false;
   #unannounced = 0;
   #lastDevices: string | undefined;
-  #saidPolling = false;
+  #warnedOfPolling = false;
 
   constructor(private readonly parts: HotplugParts) {
     parts.signal.addEventListener("abort", () => clearTimeout(this.#settleTimer));
@@ -35,10 +35,10 @@ export class Hotplug {
   async listen(): Promise<void> {
     const onFailure = (error: unknown): void => {
       this.#listening = false;
-      this.#fallBack(`cannot hear kernel events: ${messageOf(error).split("\n")[0]}`);
+      this.#fallBackToPolling(`cannot hear kernel events: ${messageOf(error).split("\n")[0]}`);
     };
     try {
-      await listenToKernel({ onMessages: this.hear, onFailure }, this.parts.signal);
+      await listenToKernel({ onMessages: this.handle, onFailure }, this.parts.signal);
       this.#listening = true;
       this.parts.status.hotplug = true;
       this.parts.status.log.info("listening for kernel events");
@@ -48,27 +48,24 @@ export class Hotplug {
   }
 
   /** A message is `action@path`, then `KEY=value` lines, each ended by a zero byte. */
-  readonly hear = (messages: readonly string[], overflowed: boolean): void => {
-    const { scanner, status, wake } = this.parts;
+  readonly handle = (messages: readonly string[], overflowed: boolean): void => {
     const { subsystems, modules } = this.parts.request();
-    let relevant = overflowed;
-    if (overflowed) {
-      status.log.warn("kernel events were lost, so everything is scanned again");
-      scanner.noteDeparture();
-    }
+    if (overflowed) this.parts.status.log.warn("kernel events were lost, so everything is scanned again");
+    let [relevant, scanNow] = [overflowed, overflowed];
     for (const message of messages) {
       const subsystem = /\0SUBSYSTEM=([^\0]*)/.exec(message)?.[1] ?? "";
       const onBus = subsystem === "usb" || subsystem === "pci";
       if (!onBus && !subsystems.has(subsystem) && !(modules && subsystem === "module")) continue;
       relevant = true;
-      if (onBus) this.#heardSinceScan = true;
-      if (message.startsWith("remove@")) scanner.noteDeparture();
-      const arrived = subsystem === "usb" ? announcedDevice(message) : undefined;
-      if (arrived) scanner.noteUsbArrival(arrived);
+      if (onBus) this.#eventSinceScan = true;
+      // From a USB device's `add` to its `bind` the kernel holds its lock, so a scan would only wait for that.
+      if (subsystem === "usb" && message.startsWith("add@")) {
+        const device = announcedDevice(message);
+        if (device) this.parts.onUsbAdd(device);
+      } else scanNow = true;
     }
-    if (!relevant) return;
-    wake();
-    this.#settleLater();
+    if (scanNow) this.parts.wake();
+    if (relevant) this.#scanWhenSettled();
   };
 
   noteScan(scan: Scan): void {
@@ -78,28 +75,28 @@ export class Hotplug {
       .map((device) => `${device.port} ${idOf(device)}`)
       .sort()
       .join();
-    if (this.#heardSinceScan) this.#unannounced = 0;
+    if (this.#eventSinceScan) this.#unannounced = 0;
     else if (devices !== (this.#lastDevices ?? devices)) this.#unannounced++;
-    this.#heardSinceScan = false;
+    this.#eventSinceScan = false;
     this.#lastDevices = devices;
     if (this.#unannounced < UNANNOUNCED_CHANGES) this.parts.status.hotplug = true;
-    else this.#fallBack("devices change with no kernel event, as happens in a user namespace or a sandbox");
+    else this.#fallBackToPolling("devices change with no kernel event, as happens in a user namespace or a sandbox");
   }
 
-  /** Not put off by further events, or a flapping device would put it off for ever. */
-  #settleLater(): void {
-    this.#heardWhileSettling = this.#settleTimer !== undefined;
+  /** Further events do not postpone this scan, or a flapping device would prevent it. They add one more. */
+  #scanWhenSettled(): void {
+    this.#eventWhileSettling = this.#settleTimer !== undefined;
     this.#settleTimer ??= setTimeout(() => {
       this.#settleTimer = undefined;
-      if (this.#heardWhileSettling) this.#settleLater();
+      if (this.#eventWhileSettling) this.#scanWhenSettled();
       this.parts.wake();
     }, SETTLE_MS);
   }
 
-  #fallBack(why: string): void {
+  #fallBackToPolling(why: string): void {
     this.parts.status.hotplug = false;
-    if (!this.#saidPolling) this.parts.status.log.warn(`polling only: ${why}`);
-    this.#saidPolling = true;
+    if (!this.#warnedOfPolling) this.parts.status.log.warn(`polling only: ${why}`);
+    this.#warnedOfPolling = true;
   }
 }
 

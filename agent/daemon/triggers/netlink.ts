@@ -22,7 +22,7 @@ const SOCK_CLOEXEC = 0o2000000;
 const NETLINK_KOBJECT_UEVENT = 15;
 // Group 2 is udevd's, which a pod does not hear.
 const KERNEL_GROUP = 1;
-// Lets the event loop breathe in a storm; the rest are read on its next turn.
+// Keeps a storm of events from blocking the event loop. The rest are read on its next turn.
 const MAX_AT_ONCE = 1024;
 
 /** Listens to the kernel's uevents on the event loop. Node's own sockets reject a netlink descriptor, so libc is called directly. */

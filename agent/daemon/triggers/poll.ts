@@ -18,7 +18,7 @@ export class Poll {
   async follow(schedule: string): Promise<void> {
     if (schedule === this.#schedule) return;
     this.#schedule = schedule;
-    const msToNext = await timetable(schedule);
+    const msToNext = await parseSchedule(schedule);
     if (schedule !== this.#schedule || this.signal.aborted) return;
     const arm = (): void => {
       const waitMs = msToNext(Date.now());
@@ -34,7 +34,7 @@ export class Poll {
   }
 }
 
-async function timetable(schedule: string): Promise<(now: number) => number> {
+async function parseSchedule(schedule: string): Promise<(now: number) => number> {
   const { secondsOfEveryMinute, nextRun } = await import("./schedule.ts");
   const seconds = secondsOfEveryMinute(schedule);
   return seconds ? everyMinute(seconds) : (now) => nextRun(schedule) - now;

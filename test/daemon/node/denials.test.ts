@@ -8,16 +8,9 @@ const CONFIG = JSON.stringify({
 });
 const METER = usb("0403:6001");
 
-test.each([
-  ["names none of its keys", () => "no"],
-  ["names its first key", (keys: string[]) => `may not set ${keys[0]}`],
-  ["names ten keys", (keys: string[]) => `may not set ${keys.slice(0, 10).join(", ")}`],
-])("with 100 labels denied by a policy that %s, the others get through within the rate limit", async (_how, reason) => {
+test("with 100 labels denied, the others get through at once, and the search keeps to the rate limit", async () => {
   const world = new Simulation(await configFrom(CONFIG));
-  world.deny = (keys) => {
-    const refused = keys.filter((key) => DENIED.includes(key));
-    return refused.length > 0 ? reason(refused) : undefined;
-  };
+  world.deny = (keys) => (keys.some((key) => DENIED.includes(key)) ? "no" : undefined);
   const start = world.now;
   await world.see(METER);
   await world.wait(1000);

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { applyPatch } from "../../../agent/daemon/node/dry-run-node.ts";
-import { patchFor } from "../../../agent/daemon/node/patch.ts";
-import { NO_MEMORY, planLabels } from "../../../agent/daemon/node/plan.ts";
+import { planLabels } from "../../../agent/daemon/node/plan/labels.ts";
+import { partsOf, patchFor } from "../../../agent/daemon/node/plan/patch.ts";
 import { type Inventory, parseInventory } from "../../../agent/inventory/annotation.ts";
 import type { NodeMetadata } from "../../../agent/kube/types/core.ts";
 import { formatOwned } from "../../../agent/labels/ownership.ts";
@@ -209,11 +209,14 @@ test("a plan, once applied, leaves nothing to do and touches no key of anyone el
         isShortfall: () => false,
       };
       const patchOf = (node: NodeMetadata) => {
-        const plan = planLabels(node, given, NO_MEMORY, { now: 0, graceMs: 0, notBefore: 0 });
-        return patchFor(
-          { labels: plan, inventory: undefined, ownedFits: true, warnings: [], complete: true },
-          () => true,
+        const plan = planLabels(
+          node,
+          given,
+          { timers: new Map(), written: new Map() },
+          { now: 0, graceMs: 0, notBefore: 0 },
         );
+        const changes = { labels: plan, inventory: undefined, ownedFits: true, warnings: [], complete: true };
+        return patchFor(changes, new Set(partsOf(changes)));
       };
       const before = { labels: published, annotations: { "hwlabel/owned": formatOwned(owned), note: "mine" } };
       const after = applyPatch(before, patchOf(before) ?? { labels: {}, annotations: {} });

@@ -1,8 +1,7 @@
 import type { Config } from "../../../agent/config/config.ts";
 import { applyPatch } from "../../../agent/daemon/node/dry-run-node.ts";
-import type { KeyedNotice } from "../../../agent/daemon/node/notices.ts";
-import { clusterOutputs } from "../../../agent/daemon/node/outputs.ts";
-import type { Output } from "../../../agent/daemon/output.ts";
+import type { NodeEvent } from "../../../agent/daemon/node/events/messages.ts";
+import { NodeReconciler } from "../../../agent/daemon/node/reconciler.ts";
 import { snapshotOf } from "../../../agent/daemon/snapshot.ts";
 import type { Device, UsbDevice } from "../../../agent/devices/device.ts";
 import { ApiError } from "../../../agent/kube/api-error.ts";
@@ -10,7 +9,7 @@ import type { NodeMetadata, NodePatch } from "../../../agent/kube/types/core.ts"
 import { createLogger } from "../../../agent/telemetry/logger.ts";
 import { Status } from "../../../agent/telemetry/status.ts";
 
-/** The agent's own outputs, with a clock, devices and a Node that a test moves by hand. */
+/** The agent's own reconciler, with a clock, devices and a Node that a test moves by hand. */
 export class Simulation {
   now = 1_000_000;
   bootedAt = 0;
@@ -20,6 +19,7 @@ export class Simulation {
   problems: string[] = [];
   node: NodeMetadata | undefined = { uid: "first", labels: {}, annotations: {} };
   api: "up" | "down" | "losing-replies" = "up";
+  eventsHang = false;
   /** What the agent sees while its watch lags behind. */
   frozen: { view: NodeMetadata | undefined } | undefined;
   readonly writes: { at: number; patch: NodePatch; before: NodeMetadata }[] = [];
@@ -28,12 +28,13 @@ export class Simulation {
   /** When each request for the Node was made. */
   readonly requests: number[] = [];
   /** By key, as the API server keeps one Event of a name. */
-  readonly events = new Map<string, KeyedNotice>();
+  readonly events = new Map<string, NodeEvent>();
   readonly logs: { level: string; msg: string }[] = [];
   status!: Status;
   onScan = () => {};
-  #outputs: readonly Output[] = [];
-  #flushAt = new Map<Output, number | undefined>();
+  #reconciler!: NodeReconciler;
+  #reconcileAt: number | undefined;
+  #recorded = false;
   #scanAt = 0;
   #noteNodeChanged = () => {};
 
@@ -52,41 +53,43 @@ export class Simulation {
       if (this.api === "down") throw new Error("unreachable");
     };
     const node = {
-      sure: false,
+      synced: false,
       get metadata() {
         return world.frozen ? world.frozen.view : world.node;
       },
-      missing: () => new Error("no Node"),
+      notFoundError: () => new Error("no Node"),
       refresh: async () => {
         reach();
         if (this.frozen) this.frozen.view = this.node;
-        node.sure = true;
+        node.synced = true;
       },
       watch: async ({ onChange }: { onChange: () => void }) => {
         this.#noteNodeChanged = onChange;
       },
       patch: async (patch: NodePatch, dryRun: boolean) => {
-        node.sure = false;
+        node.synced = false;
         reach();
-        if (!this.node) throw node.missing();
+        if (!this.node) throw node.notFoundError();
         const reason = this.deny(Object.keys(patch.labels));
         if (reason) {
-          node.sure = true;
+          node.synced = true;
           throw new ApiError(403, reason);
         }
-        node.sure = dryRun;
+        node.synced = dryRun;
         if (dryRun) return;
         this.writes.push({ at: this.now, patch, before: this.node });
         this.node = applyPatch(this.node, patch);
         if (this.api === "losing-replies") throw new Error("the reply was lost");
         if (this.frozen) this.frozen.view = this.node;
-        node.sure = true;
+        node.synced = true;
       },
-    };
-    const record = async (notice: KeyedNotice) => {
-      if (this.api === "down") throw new Error("unreachable");
-      if (!this.events.has(notice.key)) this.events.set(notice.key, notice);
-      if (this.api === "losing-replies") throw new Error("the reply was lost");
+      recordEvent: async (event: NodeEvent) => {
+        this.#recorded = true;
+        if (this.eventsHang) await new Promise(() => {});
+        if (this.api === "down") throw new Error("unreachable");
+        if (!this.events.has(event.key)) this.events.set(event.key, event);
+        if (this.api === "losing-replies") throw new Error("the reply was lost");
+      },
     };
     const clock = {
       now: () => this.now,
@@ -94,16 +97,19 @@ export class Simulation {
       dateOf: (time: number) => new Date(time).toISOString(),
     };
     this.status = new Status(createLogger("warn", (line) => this.logs.push(JSON.parse(line))));
-    this.#outputs = clusterOutputs(node, record, this.status, clock);
-    this.#flushAt.clear();
+    this.#reconciler = new NodeReconciler(node, this.status, clock);
+    this.#reconcileAt = undefined;
     const rescan = async () => {
       this.#scanAt = this.now;
     };
-    for (const output of this.#outputs) output.start?.({ signal: new AbortController().signal, requeue() {}, rescan });
+    const requeue = () => {
+      this.#reconcileAt = this.now;
+    };
+    this.#reconciler.start({ signal: new AbortController().signal, requeue, rescan });
   }
 
   get nextAt() {
-    return Math.min(this.#scanAt, ...[...this.#flushAt.values()].filter((time) => time !== undefined));
+    return Math.min(this.#scanAt, this.#reconcileAt ?? Infinity);
   }
 
   /** The Events so far, as `reason: message`. */
@@ -118,34 +124,43 @@ export class Simulation {
     await this.wake();
   }
 
-  async wake() {
+  /** A scan of the devices as they are now, which may have begun earlier. */
+  async wake(takenAt = this.now) {
     this.onScan();
     const scan = { devices: [...this.devices], problems: [...this.problems] };
-    const snapshot = snapshotOf(scan, this.config, { takenAt: this.now, fleeting: this.missed.splice(0) });
-    const flushes = [];
-    this.#scanAt = this.now + 300_000;
-    for (const output of this.#outputs) {
-      output.observe(snapshot, this.config);
-      if ((output.rescanAt ?? Infinity) <= this.now) throw new Error("an output asks for scans without end");
-      this.#scanAt = Math.min(this.#scanAt, output.rescanAt ?? this.#scanAt);
-      flushes.push(this.#flush(output));
-    }
-    await Promise.all(flushes);
+    const snapshot = snapshotOf(scan, this.config, { takenAt, fleeting: this.missed.splice(0) });
+    this.#reconciler.observe(snapshot, this.config);
+    const { rescanAt = Infinity } = this.#reconciler;
+    if (rescanAt <= takenAt) throw new Error("the reconciler asks for scans without end");
+    this.#scanAt = Math.min(this.now + 300_000, rescanAt);
+    await this.#reconcile();
   }
 
-  /** Lets time go by, with only the scans and flushes that the agent's own timers would start. */
+  /** The kernel's `add` event for a USB device, with no scan. */
+  async announce(device: UsbDevice) {
+    this.now++;
+    this.#reconciler.observeArrival({ ...device, interfaceClasses: [], partial: true }, this.config);
+    if (this.#reconcileAt === this.now) await this.#reconcile();
+  }
+
+  /** Lets time go by, with only the scans and retries that the agent's own timers would start. */
   async wait(ms: number) {
     const end = this.now + ms;
     while (this.nextAt < end) {
       this.now = Math.max(this.now + 1, this.nextAt);
       if (this.#scanAt <= this.now) await this.wake();
-      for (const [output, at] of this.#flushAt) if (at !== undefined && at <= this.now) await this.#flush(output);
+      if ((this.#reconcileAt ?? Infinity) <= this.now) await this.#reconcile();
     }
     this.now = Math.max(this.now, end);
   }
 
-  async #flush(output: Output) {
-    this.#flushAt.set(output, await output.reconcile?.());
+  async #reconcile() {
+    this.#reconcileAt = undefined;
+    const nextAt = await this.#reconciler.reconcile();
+    this.#reconcileAt ??= nextAt;
+    // Events are sent in the background.
+    if (this.#recorded) await new Promise(setImmediate);
+    this.#recorded = false;
   }
 
   async see(...devices: Device[]) {

@@ -62,37 +62,46 @@ describe("kernel events", () => {
   function setUp() {
     const lines: string[] = [];
     const status = new Status(createLogger("warn", (line) => lines.push(JSON.parse(line).msg)));
-    const scanner = { noteUsbArrival: vi.fn(), noteDeparture: vi.fn() };
+    const onUsbAdd = vi.fn();
     const wake = vi.fn();
     const request = () => ({ subsystems: new Map([["drm", () => []]]), modules: false });
     return {
       lines,
       status,
-      scanner,
+      onUsbAdd,
       wake,
-      hotplug: new Hotplug({ scanner, status, wake, request, signal: stop.signal }),
+      hotplug: new Hotplug({ onUsbAdd, status, wake, request, signal: stop.signal }),
     };
   }
 
-  test("of USB wake the loop at once, and once more when things have settled", async () => {
-    const { hotplug, wake, scanner } = setUp();
-    hotplug.hear(
+  test("of USB announce a device at its add, wake the loop at its bind, and wake it again when things have settled", async () => {
+    const { hotplug, wake, onUsbAdd } = setUp();
+    hotplug.handle(
       [event("add", "pci0/usb1/1-2/1-2.3", "usb"), event("add", "pci0/usb1/1-2/1-2.3/1-2.3:1.0", "usb")],
       false,
     );
-    expect([wake.mock.calls.length, scanner.noteUsbArrival.mock.calls]).toEqual([
-      1,
+    expect([wake.mock.calls.length, onUsbAdd.mock.calls]).toEqual([
+      0,
       [[usb("0403:6001", { port: "1-2.3", class: "ef", interfaceClasses: [], partial: true })]],
     ]);
+    hotplug.handle([event("bind", "pci0/usb1/1-2/1-2.3", "usb")], false);
+    expect(wake).toHaveBeenCalledOnce();
     await vi.advanceTimersByTimeAsync(60_000);
-    expect(wake).toHaveBeenCalledTimes(2);
+    expect(wake).toHaveBeenCalledTimes(3);
+  });
+
+  test("of a USB device that no driver binds still lead to a scan", async () => {
+    const { hotplug, wake } = setUp();
+    hotplug.handle([event("add", "pci0/usb1/1-2", "usb")], false);
+    await vi.advanceTimersByTimeAsync(2000);
+    expect(wake).toHaveBeenCalledOnce();
   });
 
   test("of other subsystems wake it only where a rule needs them", () => {
     const { hotplug, wake } = setUp();
-    hotplug.hear([event("add", "virtual/net/veth0", "net"), event("add", "module/x", "module")], false);
+    hotplug.handle([event("add", "virtual/net/veth0", "net"), event("add", "module/x", "module")], false);
     expect(wake).not.toHaveBeenCalled();
-    hotplug.hear([event("change", "pci0/drm/card0", "drm")], false);
+    hotplug.handle([event("change", "pci0/drm/card0", "drm")], false);
     expect(wake).toHaveBeenCalledOnce();
   });
 

@@ -49,8 +49,7 @@ export class DraOutput implements Output {
     this.parts.deviceState.onChange(controls.requeue);
   }
 
-  observe({ complete, glance }: Snapshot, { scan }: Config): void {
-    if (glance) return;
+  observe({ complete }: Snapshot, { scan }: Config): void {
     this.#complete = complete;
     if (this.#sysfs?.root !== scan.sysfsRoot) this.#sysfs = new Sysfs(scan.sysfsRoot);
   }

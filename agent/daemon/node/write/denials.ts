@@ -1,5 +1,5 @@
-import { backoffMs } from "../../kube/flowcontrol/backoff.ts";
-import { INVENTORY_PART } from "./patch.ts";
+import { groupBy } from "../../../inventory/fold.ts";
+import { backoffMs } from "../../../kube/flowcontrol/backoff.ts";
 
 /** Some parts of a change, to send in one patch. */
 export interface PatchBatch {
@@ -28,7 +28,7 @@ export class Denials {
     return this.denied.size > 0 ? this.#retryAt : undefined;
   }
 
-  /** What to try, in order. Only the parts of a complete scan show which of the others are no longer wanted. */
+  /** The batches to try, in order. Only a complete scan shows that a part is no longer wanted. */
   batches(parts: readonly string[], complete: boolean, now: number): PatchBatch[] {
     const wanted = new Set(parts);
     const stillWanted = (groups: readonly (readonly string[])[]): string[][] =>
@@ -49,20 +49,20 @@ export class Denials {
   }
 
   noteAllowed(batch: PatchBatch): void {
-    this.#close(batch);
+    this.#dequeue(batch);
     for (const part of batch.parts) this.denied.delete(part);
     // The policy has changed, so the rest are worth a new search.
     if (batch.kind === "denied") this.forget();
   }
 
   noteRefused(batch: PatchBatch, reason: string, now: number): void {
-    this.#close(batch);
+    this.#dequeue(batch);
     const [first, ...others] = batch.parts;
     if (batch.kind === "denied" || first === undefined) return;
-    if (others.length > 0) this.#suspects.push(...cut(batch.parts, reason));
+    if (others.length > 0) this.#suspects.push(...halve(batch.parts));
     else {
       this.denied.set(first, reason);
-      if (this.#retryAt <= now) this.#putOffRetry(now);
+      if (this.#retryAt <= now) this.#scheduleRetry(now);
     }
   }
 
@@ -73,40 +73,32 @@ export class Denials {
     this.#retryAt = 0;
   }
 
-  /** All at once, as a policy is mostly lifted whole; and one alone, each in its turn, in case it was not. */
+  /** Retries all parts together, since a policy is usually lifted whole, and then one alone, taking turns. */
   #planRetries(now: number): void {
     const all = [...this.denied.keys()];
     const turn = this.#rounds % all.length;
     this.#retries = all.length > 1 ? [all, all.slice(turn, turn + 1)] : [all];
-    this.#putOffRetry(now);
+    this.#scheduleRetry(now);
   }
 
-  #putOffRetry(now: number): void {
+  #scheduleRetry(now: number): void {
     this.#retryAt = now + backoffMs(++this.#rounds, undefined, { firstMs: 10_000, ceilingMs: 600_000 });
   }
 
-  #close({ kind, parts }: PatchBatch): void {
+  #dequeue({ kind, parts }: PatchBatch): void {
     const isOther = (group: readonly string[]): boolean => !group.some((part) => parts.includes(part));
     if (kind === "suspect") this.#suspects = this.#suspects.filter(isOther);
     if (kind === "denied") this.#retries.shift();
   }
 }
 
-/** Two halves, the likelier to be allowed first. Keys that are denied together tend to be named together, or to start alike. */
-function cut(parts: readonly string[], reason: string): string[][] {
-  const words = new Set(reason.match(/[\w./-]*\w/g));
-  for (const isOdd of [(part: string) => words.has(part), (part: string) => part === INVENTORY_PART]) {
-    const [odd, rest] = [parts.filter(isOdd), parts.filter((part) => !isOdd(part))];
-    // A policy that names only its first few keys would otherwise give them up a few to a request.
-    const helps = odd.length >= parts.length / 4 || odd[0] === INVENTORY_PART;
-    if (odd.length > 0 && rest.length > 0 && helps) return [rest, odd];
-  }
-  const sorted = parts.toSorted();
-  const cuts = sorted.slice(1).map((part, index) => ({
-    at: index + 1,
-    shared: [...part].findIndex((character, place) => character !== sorted[index]?.[place]),
-    offCentre: Math.abs(index + 1 - sorted.length / 2),
-  }));
-  const at = cuts.sort((a, b) => a.shared - b.shared || a.offCentre - b.offCentre)[0]?.at;
-  return [sorted.slice(0, at), sorted.slice(at)].sort((a, b) => a.length - b.length);
+/**
+ * Two halves, the smaller first. Policies allow or deny whole prefixes, so a prefix stays together until it is the only
+ * one. Otherwise a few allowed labels could wait for minutes, at the rate limit, among a hundred denied ones.
+ */
+function halve(parts: readonly string[]): string[][] {
+  const byPrefix = [...groupBy(parts, (part) => part.slice(0, part.indexOf("/") + 1)).values()];
+  const units = byPrefix.length > 1 ? byPrefix : parts.map((part) => [part]);
+  const middle = units.length >> 1;
+  return [units.slice(0, middle).flat(), units.slice(middle).flat()].sort((a, b) => a.length - b.length);
 }

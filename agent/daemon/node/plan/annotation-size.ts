@@ -1,7 +1,7 @@
-import { INVENTORY } from "../../inventory/annotation.ts";
-import type { NodeMetadata } from "../../kube/types/core.ts";
-import { formatOwned, OWNED } from "../../labels/ownership.ts";
-import type { LabelPlan } from "./plan.ts";
+import { INVENTORY } from "../../../inventory/annotation.ts";
+import type { NodeMetadata } from "../../../kube/types/core.ts";
+import { formatOwned, OWNED } from "../../../labels/ownership.ts";
+import type { LabelPlan } from "./labels.ts";
 
 // The API server's limit on the keys and values of all of an object's annotations.
 const MAX_BYTES = 256 * 1024;
@@ -13,14 +13,14 @@ export interface FittedAnnotations {
   readonly warnings: readonly string[];
 }
 
-/** Where other annotations leave too little room, the list of devices gives way first, and then the list of labels. */
+/** If other annotations leave too little room, the device annotation is left out first, and then the ownership one. */
 export function fitAnnotations(
   node: NodeMetadata,
   labels: LabelPlan,
   inventory: string | null | undefined,
 ): FittedAnnotations {
   const { [INVENTORY]: published, [OWNED]: owned, ...others } = node.annotations ?? {};
-  // A patch may hold only some of the changes, so the list is measured with the keys that go as well.
+  // A patch may hold only some of the changes, so the keys that are to be removed are counted too.
   const list =
     labels.recorded.state === "newer" ? owned : formatOwned(new Set([...labels.ours, ...labels.changes.keys()]));
   const room =

@@ -1,24 +1,24 @@
-import type { Departure } from "../../inventory/annotation.ts";
-import { seatOf } from "../../inventory/departures.ts";
-import type { InventoryEntry } from "../../inventory/entry.ts";
-import type { EventRecord } from "../../kube/requests/events.ts";
-import type { Shortfall } from "./shortfalls.ts";
+import type { Departure } from "../../../inventory/annotation.ts";
+import { seatOf } from "../../../inventory/departures.ts";
+import type { InventoryEntry } from "../../../inventory/entry.ts";
+import type { EventRecord } from "../../../kube/requests/events.ts";
+import type { Shortfall } from "../absences/shortfalls.ts";
 
-/** The key makes a second try harmless. */
-export type KeyedNotice = EventRecord & { readonly key: string };
+/** The key determines the Event's name, so a retry cannot make a duplicate. */
+export type NodeEvent = EventRecord & { readonly key: string };
 
-export function arrivalNotice(entry: InventoryEntry, at: string): KeyedNotice {
+export function arrivalEvent(entry: InventoryEntry, at: string): NodeEvent {
   const message = `${describe(entry)} arrived at ${entry.port}`;
   return { type: "Normal", reason: "DeviceAdded", message, at, key: at + seatOf(entry) };
 }
 
-export function departureNotice({ entry, leftAt, unobserved }: Departure): KeyedNotice {
+export function departureEvent({ entry, leftAt, unobserved }: Departure): NodeEvent {
   const place = entry.port ? ` ${entry.port}` : "";
   const message = `${describe(entry)} has left${place}${unobserved ? ", while no agent was running" : ""}`;
   return { type: "Normal", reason: "DeviceRemoved", message, at: leftAt, key: leftAt + seatOf(entry) };
 }
 
-export function shortfallNotice({ name, expected, missing }: Shortfall, at: string): KeyedNotice {
+export function shortfallEvent({ name, expected, missing }: Shortfall, at: string): NodeEvent {
   const counts = `${expected} expected, ${expected - missing} present`;
   const common = { at, key: `${at} ${name} ${missing}` };
   return missing > 0

@@ -1,12 +1,12 @@
-import type { NodeMetadata } from "../../kube/types/core.ts";
-import type { DeviceLabels } from "../../labels/device-labels.ts";
-import { limitLabels } from "../../labels/limit.ts";
-import { OWNED, type Owned, parseOwned } from "../../labels/ownership.ts";
-import { nfdOwnedKeys } from "../../nfd/owned.ts";
-import { advanceGrace, type GraceTimer, type GraceTimers, releasedLevel, type Timing } from "./grace.ts";
+import type { NodeMetadata } from "../../../kube/types/core.ts";
+import type { DeviceLabels } from "../../../labels/device-labels.ts";
+import { limitLabels } from "../../../labels/limit.ts";
+import { OWNED, type Owned, parseOwned } from "../../../labels/ownership.ts";
+import { nfdOwnedKeys } from "../../../nfd/owned.ts";
+import { advanceGrace, type GraceTimer, type GraceTiming, releasedLevel } from "./grace.ts";
 
 /** The labels that one snapshot gives the Node. */
-export interface NodeLabels extends Pick<DeviceLabels, "labels" | "named"> {
+export interface DesiredLabels extends Pick<DeviceLabels, "labels" | "named"> {
   /** Only a complete scan may remove a label or lower a count. */
   readonly complete: boolean;
   /** Whether a key is one that a replaced tool could have left behind. */
@@ -15,74 +15,72 @@ export interface NodeLabels extends Pick<DeviceLabels, "labels" | "named"> {
   readonly isShortfall: (key: string) => boolean;
 }
 
-/** What one pass hands to the next. */
-export interface LabelMemory {
-  readonly holds: GraceTimers;
-  /** The keys known to be the agent's, should the annotation be lost, with the value that it last gave each. */
-  readonly written: ReadonlyMap<string, string>;
+/** What one plan hands to the next. */
+export interface LabelState {
+  readonly timers: Map<string, GraceTimer>;
+  /** The last value that the agent gave each of its labels. It still owns them if the annotation is lost. */
+  readonly written: Map<string, string>;
 }
-
-export const NO_MEMORY: LabelMemory = { holds: new Map(), written: new Map() };
 
 export interface LabelPlan {
   /** null removes. */
   readonly changes: ReadonlyMap<string, string | null>;
-  /** The agent's own among the labels on the Node now. */
+  /** The keys on the Node that the agent owns. */
   readonly ours: ReadonlySet<string>;
+  /** What the ownership annotation says. */
   readonly recorded: Owned;
-  readonly memory: LabelMemory;
+  readonly state: LabelState;
   readonly warnings: readonly string[];
 }
 
 /** What to change so that the Node carries the given labels; nothing when it already does. */
-export function planLabels(node: NodeMetadata, given: NodeLabels, memory: LabelMemory, timing: Timing): LabelPlan {
+export function planLabels(
+  node: NodeMetadata,
+  desired: DesiredLabels,
+  state: LabelState,
+  timing: GraceTiming,
+): LabelPlan {
   const published = new Map(Object.entries(node.labels ?? {}));
   const recorded = parseOwned(node.annotations?.[OWNED]);
   const nfdKeys = nfdOwnedKeys(node.annotations ?? {});
-  const wasOurs = (key: string): boolean => recorded.labels.has(key) || memory.written.has(key);
-  const claims = (key: string): boolean => !nfdKeys.has(key) && (given.labels.has(key) || given.adopts(key));
+  const wasOurs = (key: string): boolean => recorded.labels.has(key) || state.written.has(key);
+  const claims = (key: string): boolean => !nfdKeys.has(key) && (desired.labels.has(key) || desired.adopts(key));
   const ours = new Set([...published.keys()].filter((key) => wasOurs(key) || claims(key)));
-  const wanted = limitLabels(given, ours);
+  const limited = limitLabels(desired, ours);
 
   const changes = new Map<string, string | null>();
-  const holds = new Map<string, GraceTimer>();
+  const timers = new Map<string, GraceTimer>();
   const written = new Map<string, string>();
-  for (const [key, value] of wanted.labels) if (!published.has(key)) changes.set(key, value);
+  for (const [key, value] of limited.labels) if (!published.has(key)) changes.set(key, value);
   for (const key of ours) {
     const current = published.get(key) ?? "";
-    const next = wanted.labels.get(key);
-    const last = memory.written.get(key);
+    const next = limited.labels.get(key);
+    const last = state.written.get(key);
     if (nfdKeys.has(key)) continue;
     written.set(key, next === current || last === undefined ? current : last);
     if (next === current) continue;
 
     const loss = lossOf(key, current, next);
-    const isDrift = next !== undefined && next === last && given.complete && !memory.holds.has(key);
-    if (!loss || isDrift || given.isShortfall(key)) {
+    // Someone else changed the value, so putting it back needs no grace.
+    const isDrift = next !== undefined && next === last && desired.complete && !state.timers.has(key);
+    if (!loss || isDrift || desired.isShortfall(key)) {
       changes.set(key, next ?? null);
       continue;
     }
-    const hold = advanceGrace(memory.holds.get(key) ?? [], loss.seen, loss.published, given.complete, timing.now);
-    if (hold.length > 0) holds.set(key, hold);
-    const level = given.complete ? releasedLevel(hold, timing) : undefined;
+    const timer = advanceGrace(state.timers.get(key) ?? [], loss.seen, loss.published, desired.complete, timing.now);
+    if (timer.length > 0) timers.set(key, timer);
+    const level = desired.complete ? releasedLevel(timer, timing) : undefined;
     if (level !== undefined) changes.set(key, level > 0 ? String(level) : (next ?? null));
   }
 
-  const leftToNfd = [...wanted.labels.keys()].filter((key) => nfdKeys.has(key) && published.has(key));
-  const warnings = [...wanted.warnings, ...ownershipWarnings(recorded)];
+  const leftToNfd = [...limited.labels.keys()].filter((key) => nfdKeys.has(key) && published.has(key));
+  const warnings = [...limited.warnings, ...ownershipWarnings(recorded)];
   if (leftToNfd.length > 0)
     warnings.push(`Node Feature Discovery owns these labels, so they are left alone: ${leftToNfd.sort().join(", ")}`);
-  return { changes, ours, recorded, memory: { holds, written }, warnings };
+  return { changes, ours, recorded, state: { timers, written }, warnings };
 }
 
-/** Remembers labels as they are sent, since a patch can be applied even though its reply is lost. */
-export function withSent(memory: LabelMemory, changes: ReadonlyMap<string, string | null>): LabelMemory {
-  const written = new Map(memory.written);
-  for (const [key, value] of changes) if (value !== null) written.set(key, value);
-  return { ...memory, written };
-}
-
-/** Undefined if the change takes nothing from a workload: a count that rises, or a label that becomes true. */
+/** A change as a fall in devices. Undefined if it takes nothing away, as when a count rises or a label becomes true. */
 function lossOf(
   key: string,
   current: string,

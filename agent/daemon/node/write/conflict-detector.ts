@@ -1,10 +1,10 @@
-import type { NodePatch } from "../../kube/types/core.ts";
+import type { NodePatch } from "../../../kube/types/core.ts";
 
 const WINDOW_MS = 10 * 60_000;
-// Once or twice is a person; more is a controller.
+// A person may undo a change once or twice. Only a controller keeps doing it.
 const REPEATS = 3;
 
-/** Notices another writer that keeps undoing the agent's changes, by the same change having to be sent again. */
+/** Detects another writer that keeps undoing the agent's changes: the agent has to send the same change repeatedly. */
 export class ConflictDetector {
   readonly #sent = new Map<string, { readonly value: string | null; readonly repeats: number; readonly at: number }>();
 

@@ -1,19 +1,20 @@
-import { INVENTORY } from "../../inventory/annotation.ts";
-import type { NodePatch } from "../../kube/types/core.ts";
-import { formatOwned, OWNED } from "../../labels/ownership.ts";
+import { INVENTORY } from "../../../inventory/annotation.ts";
+import type { NodePatch } from "../../../kube/types/core.ts";
+import { formatOwned, OWNED } from "../../../labels/ownership.ts";
 import type { FittedAnnotations } from "./annotation-size.ts";
-import type { LabelPlan } from "./plan.ts";
+import type { LabelPlan } from "./labels.ts";
 
-export interface Changes extends FittedAnnotations {
+export interface NodeChanges extends FittedAnnotations {
   readonly labels: LabelPlan;
+  /** Whether these are all the changes that the Node needs. */
   readonly complete: boolean;
 }
 
 /** Stands for the device annotation among label keys, none of which can look like it. */
 export const INVENTORY_PART = `annotation ${INVENTORY}`;
 
-/** The parts of a change that can be sent, or denied, one without the other. */
-export function partsOf({ labels, inventory, ownedFits }: Changes): string[] {
+/** The parts that can be sent or denied separately: each label that changes or is adopted, and the device annotation. */
+export function partsOf({ labels, inventory, ownedFits }: NodeChanges): string[] {
   const adopted = [...labels.ours].filter(
     (key) => ownedFits && labels.recorded.state !== "newer" && !labels.recorded.labels.has(key),
   );
@@ -21,21 +22,21 @@ export function partsOf({ labels, inventory, ownedFits }: Changes): string[] {
   return [...keys, ...(inventory === undefined ? [] : [INVENTORY_PART])].sort();
 }
 
-/** One patch for the chosen parts, with the list of owned keys to match; undefined if there is nothing to send. */
+/** One patch for these parts, with the ownership annotation to match; undefined if there is nothing to send. */
 export function patchFor(
-  { labels, inventory, ownedFits, complete }: Changes,
-  chosen: (part: string) => boolean,
+  { labels, inventory, ownedFits, complete }: NodeChanges,
+  parts: ReadonlySet<string>,
 ): NodePatch | undefined {
   const { recorded } = labels;
-  const changed = [...labels.changes].filter(([key]) => chosen(key));
-  const owned = new Set([...labels.ours].filter((key) => recorded.labels.has(key) || chosen(key)));
+  const changed = [...labels.changes].filter(([key]) => parts.has(key));
+  const owned = new Set([...labels.ours].filter((key) => recorded.labels.has(key) || parts.has(key)));
   for (const [key, value] of changed) value === null ? owned.delete(key) : owned.add(key);
 
   const annotations: Record<string, string | null> = {};
   const sameList = owned.size === recorded.labels.size && [...owned].every((key) => recorded.labels.has(key));
   if (ownedFits && recorded.state !== "newer" && (!sameList || (recorded.state !== "read" && complete)))
     annotations[OWNED] = formatOwned(owned);
-  if (inventory !== undefined && chosen(INVENTORY_PART)) annotations[INVENTORY] = inventory;
+  if (inventory !== undefined && parts.has(INVENTORY_PART)) annotations[INVENTORY] = inventory;
   if (changed.length === 0 && Object.keys(annotations).length === 0) return undefined;
   return { labels: Object.fromEntries(changed), annotations };
 }

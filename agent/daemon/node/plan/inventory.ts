@@ -1,0 +1,53 @@
+import type { AnnotationMode, Departure } from "../../../inventory/annotation.ts";
+import { formatInventory, parseInventory, sameInventory, unfold } from "../../../inventory/annotation.ts";
+import { keepDepartures, withoutReturned } from "../../../inventory/departures.ts";
+import { fold } from "../../../inventory/fold.ts";
+import { applyGrace, type ObservedEntries, shownAs } from "./entry-grace.ts";
+import { advanceGrace, type GraceTimers, type GraceTiming, releasedLevel } from "./grace.ts";
+
+export interface InventoryPlan {
+  /** null removes the annotation, and undefined keeps its bytes. */
+  readonly text: string | null | undefined;
+  readonly timers: GraceTimers;
+}
+
+/** What the device annotation should become. New departures are added to those that it already lists. */
+export function planInventory(
+  text: string | undefined,
+  seen: ObservedEntries & { readonly departures: readonly Departure[] },
+  mode: AnnotationMode,
+  running: GraceTimers,
+  timing: GraceTiming,
+): InventoryPlan {
+  if (mode === "off") return { text: text === undefined ? undefined : null, timers: new Map() };
+  const parsed = parseInventory(text);
+  if (typeof parsed === "string" && !seen.complete && seen.entries.length === 0)
+    return { text: undefined, timers: new Map() };
+
+  const published = typeof parsed === "string" ? { groups: [], omitted: 0, departures: [] } : parsed;
+  const shown = shownAs(mode);
+  const present = seen.entries.map(shown);
+  const observed = { entries: present, complete: seen.complete };
+  const { entries, arrived, timers } = applyGrace(unfold(published).map(shown), observed, running, timing);
+
+  // Devices that were omitted for lack of room look like arrivals on every pass. Fewer arrivals mean that some have left.
+  const timer = advanceGrace(
+    running.get("omitted") ?? [],
+    arrived.length,
+    published.omitted,
+    seen.complete,
+    timing.now,
+  );
+  if (timer.length > 0) timers.set("omitted", timer);
+  const omitted = (seen.complete ? releasedLevel(timer, timing) : undefined) ?? published.omitted;
+
+  const shownAll = (departures: readonly Departure[]): Departure[] =>
+    departures.map((departure) => ({ ...departure, entry: shown(departure.entry) }));
+  const stillGone = withoutReturned(shownAll(published.departures), present, arrived);
+  const departures = keepDepartures([...withoutReturned(shownAll(seen.departures), present, []), ...stillGone]);
+  const inventory = { ...fold(entries, Math.max(0, omitted - arrived.length)), departures };
+  return {
+    text: typeof parsed !== "string" && sameInventory(parsed, inventory) ? undefined : formatInventory(inventory),
+    timers,
+  };
+}
