@@ -40,6 +40,8 @@ export interface Departure {
   readonly unobserved?: true;
   /** Its Event was held up when this was written, so an agent that starts soon after must try it again. */
   readonly unannounced?: true;
+  /** A config change has since taken one of its names from another device, so it does not explain that name's absence. */
+  readonly renamed?: true;
 }
 
 export function parseInventory(text: string | undefined): Inventory | "absent" | "damaged" | "newer" {
@@ -101,6 +103,7 @@ function readDepartures(items: unknown): Departure[] {
       leftAt: item.leftAt,
       ...(item.unobserved && { unobserved: true }),
       ...(item.unannounced && { unannounced: true }),
+      ...(item.renamed && { renamed: true }),
     }));
 }
 

@@ -1,6 +1,6 @@
 import { compareText } from "../text/order.ts";
 import { printable } from "../text/printable.ts";
-import { type Departure, departureItem } from "./annotation.ts";
+import { type Departure, departureItem, type Inventory } from "./annotation.ts";
 import type { InventoryEntry } from "./entry.ts";
 
 const MAX_BYTES = 4 * 1024;
@@ -41,6 +41,30 @@ export function withoutReturned(
     if (index >= 0) elsewhere.splice(index, 1);
     return index < 0;
   });
+}
+
+/**
+ * Marks the departures that share a name with a device which has lost that name without leaving, and keeps earlier
+ * marks. Otherwise a spare that left long ago would pass for the reason that the name's label has gone.
+ */
+export function markRenamed(
+  departures: readonly Departure[],
+  before: Inventory,
+  present: readonly InventoryEntry[],
+): Departure[] {
+  if (departures.length === 0) return [];
+  const namesOf = (entry: InventoryEntry): [string, string][] =>
+    (entry.names ?? []).map((name) => [seatOf({ ...entry, port: undefined }) + name, name]);
+  const lost = new Map(before.groups.flatMap(({ entry }) => namesOf(entry)));
+  for (const [key] of [...present, ...departures.map(({ entry }) => entry)].flatMap(namesOf)) lost.delete(key);
+  const lostNames = new Set(lost.values());
+  const idOf = ({ entry, leftAt }: Departure): string => leftAt + seatOf(entry);
+  const marked = new Set(before.departures.filter(({ renamed }) => renamed).map(idOf));
+  return departures.map((departure) =>
+    marked.has(idOf(departure)) || departure.entry.names?.some((name) => lostNames.has(name))
+      ? { ...departure, renamed: true }
+      : departure,
+  );
 }
 
 /** Which device, on which port. */

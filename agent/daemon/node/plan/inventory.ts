@@ -1,6 +1,6 @@
 import type { AnnotationMode, Departure } from "../../../inventory/annotation.ts";
 import { formatInventory, parseInventory, sameInventory, unfold } from "../../../inventory/annotation.ts";
-import { keepDepartures, withoutReturned } from "../../../inventory/departures.ts";
+import { keepDepartures, markRenamed, withoutReturned } from "../../../inventory/departures.ts";
 import { fold } from "../../../inventory/fold.ts";
 import { applyGrace, type ObservedEntries, shownAs } from "./entry-grace.ts";
 import { advanceGrace, type GraceTimers, type GraceTiming, releasedLevel } from "./grace.ts";
@@ -44,7 +44,8 @@ export function planInventory(
   const shownAll = (departures: readonly Departure[]): Departure[] =>
     departures.map((departure) => ({ ...departure, entry: shown(departure.entry) }));
   const stillGone = withoutReturned(shownAll(published.departures), present, arrived);
-  const departures = keepDepartures([...withoutReturned(shownAll(seen.departures), present, []), ...stillGone]);
+  const gone = [...withoutReturned(shownAll(seen.departures), present, []), ...stillGone];
+  const departures = keepDepartures(markRenamed(gone, published, entries));
   const inventory = { ...fold(entries, Math.max(0, omitted - arrived.length)), departures };
   return {
     text: typeof parsed !== "string" && sameInventory(parsed, inventory) ? undefined : formatInventory(inventory),
