@@ -5,7 +5,7 @@ import { backoffMs } from "../kube/flowcontrol/backoff.ts";
 import { type EventRecord, recordEvent } from "../kube/requests/events.ts";
 import { type Cluster, objectKey } from "../scheduling/cluster/cluster.ts";
 import type { PodFacts } from "../scheduling/cluster/pod-facts.ts";
-import { describeLoss, type EvictionDecision, withReplacements } from "../scheduling/eviction.ts";
+import { type EvictionDecision, withReplacements } from "../scheduling/eviction.ts";
 import { describeNodes, namesOf } from "../scheduling/filters/node.ts";
 import type { Log } from "../telemetry/logger.ts";
 import { messageOf } from "../text/errors.ts";
@@ -124,7 +124,7 @@ export class FollowController {
     }
     if (!decision) return postpone(moving);
 
-    const why = `${describeLoss(pod, decision.loss)}, and the pod fits ${describeNodes(decision.targets)}`;
+    const why = `${decision.loss.summary}, and the pod fits ${describeNodes(decision.targets)}`;
     // No scheduler will choose in a dry run, so assume that the pod goes to one node.
     this.#replacements.forget(pod.uid);
     this.#replacements.expect(cluster, pod, dryRun ? [target] : namesOf(decision.targets));

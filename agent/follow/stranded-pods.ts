@@ -1,8 +1,8 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Cluster } from "../scheduling/cluster/cluster.ts";
 import type { PodFacts } from "../scheduling/cluster/pod-facts.ts";
-import { decideEviction, describeLoss, type EvictionDecision } from "../scheduling/eviction.ts";
-import { lossOf } from "../scheduling/loss/loss.ts";
+import { decideEviction, type EvictionDecision } from "../scheduling/eviction.ts";
+import { isCertain, lossOf } from "../scheduling/loss/loss.ts";
 
 /** A pod whose node no longer shows its hardware. */
 export interface StrandedPod {
@@ -61,7 +61,7 @@ export class StrandedPods {
       }
       // After a dry run's eviction, or one with no clear answer, a pod would find its own replacement in its way.
       const loss = expected.has(pod.uid) ? lossOf(cluster, pod) : undefined;
-      if (loss && !loss.doubt) continue;
+      if (loss && isCertain(loss)) continue;
       const decision = decideEviction(cluster, pod, 1);
       if (decision) this.#note(pod, decision, began);
       else if (this.#pods.has(pod.uid)) closed.push(pod.uid);
@@ -81,7 +81,7 @@ export class StrandedPods {
 
   #note(pod: PodFacts, { loss, targets, blockers: [blocker] }: EvictionDecision, now: number): void {
     const old = this.#pods.get(pod.uid);
-    const sentences = [!loss.doubt && `${describeLoss(pod, loss)}.`, blocker?.message, blocker?.remedy];
+    const sentences = [!loss.doubt && `${loss.summary}.`, blocker?.message, blocker?.remedy];
     const stay = blocker && { cause: blocker.cause, reason: sentences.filter(Boolean).join(" ") };
     const target = targets[0]?.name;
     if (old && old.stay?.cause === stay?.cause) {

@@ -1,24 +1,26 @@
-// The one judgement: `follow` acts on it, and `why` prints it.
+// The one judgement: `follow` acts on it, and `why` and `status` print it.
 import { type Cluster, kindsFor, type ReplacementPod } from "./cluster/cluster.ts";
+import { classesByResource } from "./cluster/extended-resources.ts";
 import type { NodeFacts } from "./cluster/node-facts.ts";
 import type { PodFacts } from "./cluster/pod-facts.ts";
 import { type FeasibleNodes, findFeasibleNodes } from "./filters/feasible-nodes.ts";
 import { describeNodes, namesOf } from "./filters/node.ts";
 import { type Obstacle, OPT_IN } from "./filters/obstacle.ts";
-import type { Doubt } from "./loss/departure.ts";
-import { type Loss, labelsHeld, lossOf } from "./loss/loss.ts";
+import { healsInPlace, labelsHeld, lossOf } from "./loss/loss.ts";
+import type { Doubt, Loss } from "./loss/types.ts";
+import { whyNotReplaced } from "./replacement.ts";
 
-/** What to do about a pod whose node no longer shows its hardware. Exactly one of the two lists is empty. */
+/** What to do about a pod that may have lost its device. Exactly one of the two lists is empty. */
 export interface EvictionDecision {
   readonly loss: Loss;
-  /** Where its replacement would run. */
+  /** Where its replacement would run. Its own node comes first, if that is one of them. */
   readonly targets: readonly NodeFacts[];
   readonly blockers: readonly Blocker[];
 }
 
 /** One reason for a pod to stay. */
 export interface Blocker {
-  readonly cause: Obstacle["cause"] | Doubt["cause"] | "no-device";
+  readonly cause: Obstacle["cause"] | Doubt["cause"] | "no-device" | "unconfirmed" | "not-replaced";
   /** A sentence. */
   readonly message: string;
   readonly remedy?: string;
@@ -33,38 +35,36 @@ export function decideEviction(cluster: Cluster, pod: PodFacts, limit?: number):
   const loss = lossOf(cluster, pod);
   if (!loss) return undefined;
   const stay = (...blockers: Blocker[]): EvictionDecision => ({ loss, targets: [], blockers });
-  if (loss.doubt) {
-    const { cause, text, remedy } = loss.doubt;
-    return stay({ cause, message: `${pod.nodeName} no longer shows ${loss.what}, but ${text}.`, remedy });
-  }
-  const feasibleNodes = findFeasibleNodes(cluster, pod, limit);
+  if (loss.doubt) return stay({ cause: loss.doubt.cause, message: `${loss.summary}.`, remedy: loss.doubt.remedy });
+  if (loss.unconfirmed) return stay({ cause: "unconfirmed", message: `An eviction waits while ${loss.unconfirmed}.` });
+
+  const feasibleNodes = findFeasibleNodes(cluster, pod, { limit, includeOwnNode: healsInPlace(loss) });
   const { candidates, feasible, unsafeNodes } = feasibleNodes;
   const unread = unreadFor(cluster, pod);
+  // Which nodes have a claim's device is not known without the slices.
+  if (unread && (candidates.length > 0 || pod.deviceClaims.length > 0)) return stay(unread);
   if (candidates.length === 0)
     return stay({ cause: "no-device", message: "No other node that it may use has the device." });
-  if (unread) return stay(unread);
   const has = (node: NodeFacts): string => labelsHeld(cluster, pod, node) ?? "the device";
   if (feasible.length === 0) return { loss, targets: [], blockers: blockersOn(candidates, feasibleNodes, has) };
   if (unsafeNodes.length > 0) return stay(...unsafeNodes.flatMap((node) => blockersOnUnsafeNode(node, feasibleNodes)));
   const [unknown] = pod.origin.optedIn ? [] : pod.needs.unknowns;
   if (unknown) return stay({ cause: "unjudged", message: `It ${unknown}, which is not judged.`, remedy: OPT_IN });
-  return { loss, targets: feasible, blockers: [] };
+  const notReplaced = whyNotReplaced(cluster, pod);
+  if (!notReplaced) return { loss, targets: feasible, blockers: [] };
+  const remedy = 'To have it evicted anyway, annotate the pod template with hwlabel/follow: "true".';
+  return stay({ cause: "not-replaced", message: `It fits ${describeNodes(feasible)}, but ${notReplaced}.`, remedy });
 }
 
 /** Whether the pod's replacement, if it were scheduled first, could take what an earlier eviction counts on. */
-export function couldOvertake(cluster: Cluster, pod: PodFacts, { targets }: EvictionDecision): boolean {
-  return (
-    Boolean(cluster.expected?.length) &&
-    findFeasibleNodes({ ...cluster, expected: [] }, pod).feasible.length > targets.length
-  );
-}
-
-export function describeLoss(pod: PodFacts, { what }: Loss): string {
-  return `${pod.nodeName} no longer has ${what}`;
+export function couldOvertake(cluster: Cluster, pod: PodFacts, { loss, targets }: EvictionDecision): boolean {
+  if (!cluster.expected?.length) return false;
+  const { feasible } = findFeasibleNodes({ ...cluster, expected: [] }, pod, { includeOwnNode: healsInPlace(loss) });
+  return feasible.length > targets.length;
 }
 
 export function unreadFor(cluster: Cluster, pod: PodFacts): Blocker | undefined {
-  const kinds = kindsFor(pod).filter((kind) => !cluster[kind]);
+  const kinds = kindsFor(pod, (name) => classesByResource(cluster).has(name)).filter((kind) => !cluster[kind]);
   if (kinds.length === 0) return undefined;
   const message = `Whether another node could run it cannot be judged without reading ${kinds.join(", ")}.`;
   return { cause: "unjudged", message, remedy: "Grant list on those in all namespaces; `follow` needs watch too." };
@@ -103,8 +103,10 @@ export function withReplacements(cluster: Cluster, known: readonly ReplacementPo
   for (const pod of cluster.pods?.values() ?? []) {
     if (inferred.length >= MAX_INFERRED_REPLACEMENTS) break;
     if (!pod.terminating || pod.origin.exemption || pod.origin.ownerKind === "ReplicaSet") continue;
-    if (known.some(({ of }) => of.uid === pod.uid) || !lossOf(cluster, pod)) continue;
-    inferred.push({ of: pod, targets: namesOf(findFeasibleNodes(cluster, pod).feasible) });
+    const loss = known.some(({ of }) => of.uid === pod.uid) ? undefined : lossOf(cluster, pod);
+    if (!loss) continue;
+    const { feasible } = findFeasibleNodes(cluster, pod, { includeOwnNode: healsInPlace(loss) });
+    inferred.push({ of: pod, targets: namesOf(feasible) });
   }
   return known.length + inferred.length === 0 ? cluster : { ...cluster, expected: [...known, ...inferred] };
 }

@@ -4,9 +4,9 @@ import { isHardwareIn } from "../scheduling/cluster/assigned-pods.ts";
 import type { Cluster } from "../scheduling/cluster/cluster.ts";
 import type { NodeFacts } from "../scheduling/cluster/node-facts.ts";
 import { isFinished } from "../scheduling/cluster/pod.ts";
-import { type PodFacts, podFactsOf } from "../scheduling/cluster/pod-facts.ts";
+import { type PodFacts, pluginResourcesOf, podFactsOf } from "../scheduling/cluster/pod-facts.ts";
 import { isExtended } from "../scheduling/cluster/resources.ts";
-import { decideEviction, describeLoss, type EvictionDecision, unreadFor } from "../scheduling/eviction.ts";
+import { decideEviction, type EvictionDecision, unreadFor } from "../scheduling/eviction.ts";
 import { hasSerialPath, ONE_DEVICE, serialPathsOf } from "../scheduling/filters/host-paths.ts";
 import { describeNodes, namesOf } from "../scheduling/filters/node.ts";
 import { freeOn } from "../scheduling/filters/node-resources.ts";
@@ -53,7 +53,7 @@ function explainDecision(
   { loss, targets, blockers }: EvictionDecision,
 ): Finding[] {
   if (loss.doubt) return loss.doubt.cause === "no-agent" ? [noAgentOn([node])] : [...blockers];
-  const left = `Its device has left: ${describeLoss(pod, loss)}.`;
+  const left = `Its device has left: ${loss.summary}.`;
   const history = departuresFrom(node, pod.since, loss)
     .slice(0, 3)
     .map((departure) => wasOn(node, departure));
@@ -88,7 +88,7 @@ function missingPaths(cluster: Cluster, pod: PodFacts, node: NodeFacts): Finding
 /** For another plugin's resource, the API does not show whether the device has left or the plugin has stopped. */
 function otherPluginsLosses(cluster: Cluster, pod: PodFacts, node: NodeFacts): Finding[] {
   return Object.entries(pod.needs.requests)
-    .filter(([name]) => isExtended(name))
+    .filter(([name]) => pluginResourcesOf(pod).includes(name) && !name.startsWith(`${cluster.prefix}/`))
     .filter(
       ([name, n]) =>
         (node.allocatable[name] ?? 0) < n || freeOn(cluster, node, name) < 0 || pod.unhealthy.includes(name),

@@ -2,6 +2,7 @@
 
 import type { RequestFacts } from "../scheduling/cluster/claim-facts.ts";
 import type { Cluster } from "../scheduling/cluster/cluster.ts";
+import { offersResource } from "../scheduling/cluster/extended-resources.ts";
 import type { NodeFacts } from "../scheduling/cluster/node-facts.ts";
 import type { PodFacts } from "../scheduling/cluster/pod-facts.ts";
 import { matchesOf } from "../scheduling/cluster/pools.ts";
@@ -29,7 +30,7 @@ export function requestedResources(cluster: Cluster, pod: PodFacts): RequestedRe
     .filter(isExtended)
     .map((name) => ({
       name,
-      nodes: nodesWhere(cluster, ({ allocatable }) => allocatable[name]),
+      nodes: nodesWhere(cluster, (node) => offersResource(cluster, node, name)),
       explainAbsence: () =>
         name.startsWith(`${cluster.prefix}/`)
           ? explainOwnResource(cluster, name)

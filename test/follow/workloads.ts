@@ -22,6 +22,7 @@ export const FOLLOW_RULES = [
   ...OLD_FOLLOW_RULES,
   reading("", "namespaces", "persistentvolumes", "persistentvolumeclaims"),
   reading("storage.k8s.io", "csinodes"),
+  reading("batch", "jobs"),
   reading("resource.k8s.io", "deviceclasses", "resourceclaims", "resourceclaimtemplates", "resourceslices"),
 ];
 

@@ -46,7 +46,7 @@ test("the API server finds no type error in the policies", async () => {
 test("follow may read what places a pod, evict and record Events, and no more", async () => {
   await release(cluster, { follow: { enabled: true } });
   const read = [
-    ...["nodes", "pods", "namespaces", "persistentvolumes", "persistentvolumeclaims", "csinodes"],
+    ...["nodes", "pods", "namespaces", "persistentvolumes", "persistentvolumeclaims", "csinodes", "jobs"],
     ...["deviceclasses", "resourceclaims", "resourceclaimtemplates", "resourceslices"],
   ];
   const expected = ["events: create", "pods/eviction: create", ...read.map((resource) => `${resource}: list watch`)];

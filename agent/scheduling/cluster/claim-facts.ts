@@ -10,6 +10,7 @@ import type {
 } from "../../kube/types/resource.ts";
 import { type Placement, placementOfTerms } from "../placement.ts";
 import type { Intern } from "./intern.ts";
+import { millisecondsOf } from "./time.ts";
 
 export interface RequestFacts {
   readonly request: string;
@@ -30,6 +31,12 @@ export interface ClaimFacts extends ClaimRequests {
     /** Absent if every node can use the devices. */
     readonly placement?: Placement;
   };
+}
+
+export interface ClassFacts {
+  readonly selectors: readonly string[];
+  readonly extendedResourceName: string | undefined;
+  readonly createdAt: number;
 }
 
 export interface SliceFacts {
@@ -53,7 +60,7 @@ export function claimFactsOf({ spec, status }: ResourceClaim, intern: Intern): C
     ...intern(demandsOf(spec)),
     allocation: status?.allocation && {
       devices: status.allocation.devices?.results ?? [],
-      placement: terms && placementOfTerms(terms),
+      placement: terms && intern(placementOfTerms(terms)),
     },
   };
 }
@@ -62,8 +69,13 @@ export function templateFactsOf({ spec }: ResourceClaimTemplate): ClaimRequests 
   return demandsOf(spec.spec);
 }
 
-export function classFactsOf({ spec }: DeviceClass): string[] {
-  return expressionsOf(spec.selectors);
+export function classFactsOf({ metadata, spec }: DeviceClass): ClassFacts {
+  const { selectors, extendedResourceName } = spec;
+  return {
+    selectors: expressionsOf(selectors),
+    extendedResourceName,
+    createdAt: millisecondsOf(metadata.creationTimestamp),
+  };
 }
 
 /** Undefined for a slice that is not local to one node. */

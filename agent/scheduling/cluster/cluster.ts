@@ -4,6 +4,7 @@ import type { Labels } from "../../labels/selector.ts";
 import {
   type ClaimFacts,
   type ClaimRequests,
+  type ClassFacts,
   claimFactsOf,
   classFactsOf,
   type SliceFacts,
@@ -11,9 +12,10 @@ import {
   templateFactsOf,
 } from "./claim-facts.ts";
 import type { Intern } from "./intern.ts";
-import type { NodeFacts } from "./node-facts.ts";
-import { nodeFactsOf } from "./node-facts.ts";
+import { type JobFacts, jobFactsOf } from "./job-facts.ts";
+import { type NodeFacts, nodeFactsOf } from "./node-facts.ts";
 import { type PodFacts, podFactsOf } from "./pod-facts.ts";
+import { isExtended } from "./resources.ts";
 import { boundVolumeOf, type DriverLimits, driverLimitsOf, type VolumeFacts, volumeFactsOf } from "./volume-facts.ts";
 
 /** What is kept of each kind of object, by the kind's name in an RBAC rule. */
@@ -25,8 +27,8 @@ interface FactsByKind {
   readonly persistentvolumeclaims: string;
   readonly persistentvolumes: VolumeFacts;
   readonly csinodes: DriverLimits;
-  /** The class's CEL selectors. */
-  readonly deviceclasses: readonly string[];
+  readonly jobs: JobFacts;
+  readonly deviceclasses: ClassFacts;
   readonly resourceclaims: ClaimFacts;
   readonly resourceclaimtemplates: ClaimRequests;
   readonly resourceslices: SliceFacts;
@@ -70,6 +72,7 @@ export const SOURCES: { readonly [Each in Kind]: KindSource<FactsByKind[Each]> }
   persistentvolumeclaims: { path: "/api/v1/persistentvolumeclaims", keep: boundVolumeOf },
   persistentvolumes: { path: "/api/v1/persistentvolumes", keep: volumeFactsOf },
   csinodes: { path: "/apis/storage.k8s.io/v1/csinodes", keep: driverLimitsOf },
+  jobs: { path: "/apis/batch/v1/jobs", keep: jobFactsOf },
   deviceclasses: { path: `${RESOURCE_API}/deviceclasses`, keep: classFactsOf },
   resourceclaims: { path: `${RESOURCE_API}/resourceclaims`, keep: claimFactsOf },
   resourceclaimtemplates: { path: `${RESOURCE_API}/resourceclaimtemplates`, keep: templateFactsOf },
@@ -82,14 +85,16 @@ export function objectKey({ namespace, name }: Pick<Metadata, "namespace" | "nam
   return namespace ? `${namespace}/${name}` : name;
 }
 
-/** The kinds without which a pod's own needs cannot be judged. */
-export function kindsFor({ needs, volumeClaims, deviceClaims }: PodFacts): Kind[] {
+/** The kinds that judging a pod takes. Until the DeviceClasses are read, DRA may serve any extended resource. */
+export function kindsFor({ needs, origin, volumeClaims, deviceClaims }: PodFacts, mayUseDra = isExtended): Kind[] {
   const kinds: Kind[] = ["pods"];
+  if (origin.ownerKind === "Job" && !origin.optedIn) kinds.push("jobs");
   const terms = [...needs.affinity, ...needs.antiAffinity];
   if (terms.some(({ namespaceSelector }) => namespaceSelector?.length)) kinds.push("namespaces");
   if (volumeClaims.length > 0) kinds.push("persistentvolumeclaims", "persistentvolumes");
   if (volumeClaims.length > 0 || needs.csiDrivers.length > 0) kinds.push("csinodes");
-  if (deviceClaims.length > 0) kinds.push("resourceclaims", "resourceslices", "deviceclasses");
+  if (deviceClaims.length > 0 || Object.keys(needs.requests).some(mayUseDra))
+    kinds.push("resourceclaims", "resourceslices", "deviceclasses");
   if (deviceClaims.some(({ template }) => template)) kinds.push("resourceclaimtemplates");
   return kinds;
 }

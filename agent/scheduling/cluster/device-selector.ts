@@ -1,4 +1,4 @@
-import { Environment } from "@marcbachmann/cel-js";
+import { type ASTNode, Environment, type ParseResult } from "@marcbachmann/cel-js";
 import type { SliceDevice } from "../../kube/types/resource.ts";
 import { messageOf } from "../../text/errors.ts";
 import type { Cluster } from "./cluster.ts";
@@ -11,23 +11,50 @@ export interface Selectable extends Pick<SliceDevice, "attributes"> {
 /** Whether a device is selected, or why that cannot be decided. */
 export type SelectorResult = boolean | { readonly problem: string };
 
+/** A term such as `device.attributes["hwlabel"].serial == "6c3f1a"`. */
+export interface AttributeEquality {
+  readonly domain: string;
+  readonly name: string;
+  readonly value: string;
+}
+
 const CEL = new Environment({ enableOptionalTypes: true }).registerVariable("device", "map");
 // The library refuses a value of a type that it does not know.
 const UNREADABLE = Symbol("version");
 
-const programOf = perQuery((_, expression: string) => {
+const programOf = perQuery((_, expression: string): ParseResult | { readonly problem: string } => {
   // The library's regular expressions are not RE2's, and one from a tenant's claim could run for ever.
   const unjudged = /\b(matches|capacity)\b/.exec(expression)?.[1];
-  if (unjudged) throw new Error(`${unjudged} is not judged`);
-  return CEL.parse(expression);
+  if (unjudged) return { problem: `${unjudged} is not judged` };
+  try {
+    return CEL.parse(expression);
+  } catch (error) {
+    return problemOf(error);
+  }
 });
 
 /** Capacities and versions are left out, so an expression that reads one has a problem, never a wrong answer. */
-export function select(
+export function compileSelectors(
   cluster: Cluster,
   expressions: readonly string[],
-  { driver, attributes = {} }: Selectable,
-): SelectorResult {
+): (device: Selectable) => SelectorResult {
+  const programs = expressions.map((expression) => programOf(cluster, expression));
+  return (selectable) => {
+    let device: object | undefined;
+    try {
+      for (const program of programs) {
+        if ("problem" in program) return program;
+        device ??= { driver: selectable.driver, attributes: attributesByDomain(selectable) };
+        if (program({ device }) !== true) return false;
+      }
+      return true;
+    } catch (error) {
+      return problemOf(error);
+    }
+  };
+}
+
+export function attributesByDomain({ driver, attributes = {} }: Selectable): Map<string, Map<string, unknown>> {
   const domains = new Map<string, Map<string, unknown>>();
   for (const [key, { string, int, bool }] of Object.entries(attributes)) {
     const slash = key.indexOf("/");
@@ -35,10 +62,34 @@ export function select(
     const value = string ?? bool ?? (int === undefined ? UNREADABLE : BigInt(int));
     domains.set(domain, (domains.get(domain) ?? new Map()).set(key.slice(slash + 1), value));
   }
-  try {
-    const device = { driver, attributes: domains };
-    return expressions.every((expression) => programOf(cluster, expression)({ device }) === true);
-  } catch (error) {
-    return { problem: messageOf(error).split("\n")[0] ?? "" };
-  }
+  return domains;
+}
+
+/** The equalities without which an expression is false, so that an index can find the devices that it may select. */
+export function equalitiesIn(cluster: Cluster, expression: string): AttributeEquality[] {
+  const visit = (node: ASTNode): AttributeEquality[] => {
+    if (node.op === "&&") return node.args.flatMap(visit);
+    if (node.op !== "==") return [];
+    const [[root, field, domain, name, ...rest] = [], value] = [pathOf(node.args[0]), stringOf(node.args[1])];
+    const isAttribute = root === "device" && field === "attributes" && rest.length === 0;
+    return isAttribute && domain && name && value !== undefined ? [{ domain, name, value }] : [];
+  };
+  const program = programOf(cluster, expression);
+  return "problem" in program ? [] : visit(program.ast);
+}
+
+/** `a.b["c"]` as `[a, b, c]`; undefined for any other kind of expression. */
+function pathOf(node: ASTNode): string[] | undefined {
+  if (node.op === "id") return [node.args];
+  if (node.op !== "." && node.op !== "[]") return undefined;
+  const [parent, key] = [pathOf(node.args[0]), node.op === "." ? node.args[1] : stringOf(node.args[1])];
+  return parent && key !== undefined ? [...parent, key] : undefined;
+}
+
+function stringOf(node: ASTNode): string | undefined {
+  return node.op === "value" && typeof node.args === "string" ? node.args : undefined;
+}
+
+function problemOf(error: unknown): { readonly problem: string } {
+  return { problem: messageOf(error).split("\n")[0] ?? "" };
 }

@@ -1,3 +1,4 @@
+import { ALLOCATIONS, type NodeAllocations, parseAllocations } from "../../inventory/allocations.ts";
 import { type Departure, type Group, INVENTORY, parseInventory } from "../../inventory/annotation.ts";
 import type { Node, Taint } from "../../kube/types/core.ts";
 import { OWNED, parseOwned } from "../../labels/ownership.ts";
@@ -23,12 +24,15 @@ export interface NodeFacts {
   /** The annotation had no room for them all. */
   readonly omitsDevices: boolean;
   readonly departures: readonly Departure[];
+  /** What its plugin reports. Undefined where there is no such annotation, or it cannot be read. */
+  readonly allocations: NodeAllocations | undefined;
 }
 
 export function nodeFactsOf({ metadata, spec, status }: Node, intern: Intern = notInterned): NodeFacts {
   const owned = parseOwned(metadata.annotations?.[OWNED]);
   const parsed = parseInventory(metadata.annotations?.[INVENTORY]);
   const inventory = typeof parsed === "string" ? undefined : parsed;
+  const allocations = parseAllocations(metadata.annotations?.[ALLOCATIONS]);
   return {
     name: metadata.name,
     labels: metadata.labels ?? {},
@@ -41,5 +45,6 @@ export function nodeFactsOf({ metadata, spec, status }: Node, intern: Intern = n
     devices: inventory?.groups.map(intern),
     omitsDevices: Boolean(inventory?.omitted),
     departures: inventory?.departures ?? [],
+    allocations: typeof allocations === "string" ? undefined : allocations,
   };
 }

@@ -4,7 +4,7 @@ import { type Placement, placementOf } from "../placement.ts";
 import { exemptionOf, isOptedIn } from "./exemption.ts";
 import { type Intern, notInterned } from "./intern.ts";
 import { controllerOf, referenceTo, workloadOf } from "./pod.ts";
-import { type Amounts, isSidecar, requestsOf } from "./resources.ts";
+import { type Amounts, isExtended, isSidecar, requestsOf } from "./resources.ts";
 import { millisecondsOf } from "./time.ts";
 
 /** The fields of a pod that are cached. */
@@ -18,6 +18,9 @@ export interface PodFacts {
   readonly terminating: boolean;
   /** When it was scheduled, in milliseconds. */
   readonly since: number;
+  /** When the kubelet started it, and each of its running containers. Kept only for a pod that asks for a device. */
+  readonly startTime: string | undefined;
+  readonly runningSince: Readonly<Record<string, string | undefined>> | undefined;
   readonly labels: Labels;
   readonly needs: Needs;
   readonly origin: Origin;
@@ -53,6 +56,10 @@ export interface Origin {
   readonly exemption?: string;
   /** It has `hwlabel/follow: "true"`, which waives the checks that cannot be made. */
   readonly optedIn: boolean;
+  /** Its `restartPolicy` is not `Always`, so its controller may not replace it. */
+  readonly runsOnce: boolean;
+  /** How often its index has failed, in a Job with `backoffLimitPerIndex`. */
+  readonly indexFailures?: number;
 }
 
 export interface HostPort {
@@ -82,6 +89,8 @@ export interface DeviceClaim {
   /** The ResourceClaim, once there is one. */
   readonly claim?: string;
   readonly template?: string;
+  /** Set on the claim that the scheduler made for extended resources: their names. */
+  readonly resources?: readonly string[];
 }
 
 const NOTHING: readonly never[] = [];
@@ -95,6 +104,9 @@ export function podFactsOf(pod: Pod, intern: Intern = notInterned): PodFacts {
   const [controller, workload] = [controllerOf(metadata), workloadOf(metadata)];
   const scheduled = status?.conditions?.find(({ type }) => type === "PodScheduled");
   const orNothing = <Item>(items: Item[] | undefined): readonly Item[] => (items?.length ? items : NOTHING);
+  const [needs, deviceClaims] = [intern(needsOf(pod)), orNothing(deviceClaimsOf(pod))];
+  const hasDevices = deviceClaims.length > 0 || Object.keys(needs.requests).some(isExtended);
+  const containers = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
   return {
     namespace: metadata.namespace ?? "",
     name: metadata.name,
@@ -103,23 +115,23 @@ export function podFactsOf(pod: Pod, intern: Intern = notInterned): PodFacts {
     nominatedNode: spec.nodeName ? undefined : status?.nominatedNodeName,
     terminating: metadata.deletionTimestamp !== undefined,
     since: millisecondsOf(scheduled?.lastTransitionTime ?? metadata.creationTimestamp),
+    startTime: hasDevices ? status?.startTime : undefined,
+    runningSince: hasDevices
+      ? Object.fromEntries(containers.map(({ name, state }) => [name, state?.running?.startedAt]))
+      : undefined,
     labels: intern(metadata.labels ?? {}),
-    needs: intern(needsOf(pod)),
+    needs,
     origin: intern({
       owner: controller?.uid,
       ownerKind: controller?.kind,
       workload: workload && referenceTo(workload),
       exemption: exemptionOf(pod),
       optedIn: isOptedIn(pod),
+      runsOnce: (spec.restartPolicy ?? "Always") !== "Always",
+      indexFailures: Number(metadata.annotations?.["batch.kubernetes.io/job-index-failure-count"]) || undefined,
     }),
     volumeClaims: orNothing(spec.volumes?.flatMap((volume) => volume.persistentVolumeClaim?.claimName ?? [])),
-    deviceClaims: orNothing(
-      spec.resourceClaims?.map(({ name, resourceClaimName, resourceClaimTemplateName }) => ({
-        claim:
-          resourceClaimName ?? status?.resourceClaimStatuses?.find((each) => each.name === name)?.resourceClaimName,
-        template: resourceClaimTemplateName,
-      })),
-    ),
+    deviceClaims,
     unhealthy: orNothing(
       status?.containerStatuses
         ?.flatMap((container) => container.allocatedResourcesStatus ?? [])
@@ -127,6 +139,22 @@ export function podFactsOf(pod: Pod, intern: Intern = notInterned): PodFacts {
         .map(({ name }) => name),
     ),
   };
+}
+
+function deviceClaimsOf({ spec, status }: Pod): DeviceClaim[] {
+  const claims = (spec.resourceClaims ?? []).map(({ name, resourceClaimName, resourceClaimTemplateName }) => ({
+    claim: resourceClaimName ?? status?.resourceClaimStatuses?.find((each) => each.name === name)?.resourceClaimName,
+    template: resourceClaimTemplateName,
+  }));
+  if (!status?.extendedResourceClaimStatus) return claims;
+  const { resourceClaimName: claim, requestMappings } = status.extendedResourceClaimStatus;
+  return [...claims, { claim, resources: requestMappings.map(({ resourceName }) => resourceName) }];
+}
+
+/** The extended resources that a scheduled pod has from a device plugin, and not through DRA. */
+export function pluginResourcesOf({ needs, deviceClaims }: PodFacts): string[] {
+  const isClaimed = (name: string): boolean => deviceClaims.some(({ resources }) => resources?.includes(name));
+  return Object.keys(needs.requests).filter((name) => isExtended(name) && !isClaimed(name));
 }
 
 function needsOf(pod: Pod): Needs {

@@ -2,7 +2,7 @@
 import type { AllocatedDevice } from "../../kube/types/resource.ts";
 import type { PublishedDevice, RequestFacts, SliceFacts } from "./claim-facts.ts";
 import type { Cluster } from "./cluster.ts";
-import { type Selectable, type SelectorResult, select } from "./device-selector.ts";
+import { attributesByDomain, compileSelectors, equalitiesIn } from "./device-selector.ts";
 import { append, perCluster, perQuery } from "./memo.ts";
 
 export interface PooledDevice extends PublishedDevice {
@@ -52,33 +52,81 @@ export const holdersIn = perCluster(({ resourceclaims }) => {
   return holders;
 });
 
-export function selects(
-  cluster: Cluster,
-  { deviceClass, selectors }: Omit<RequestFacts, "request" | "count">,
-  device: Selectable,
-): SelectorResult {
-  const ofClass = cluster.deviceclasses?.get(deviceClass);
-  return ofClass !== undefined && select(cluster, [...ofClass, ...selectors], device);
-}
-
-export interface Matches {
+export interface DeviceMatches {
   readonly devices: readonly PooledDevice[];
   /** One device on which a selector fails is enough to fail the claim. */
   readonly problem?: string;
 }
 
-const matchesIn = perQuery((cluster, request: Omit<RequestFacts, "request" | "count">) => {
-  const byNode = new Map<string, Matches>();
-  for (const [node, published] of publishedIn(cluster)) {
-    const answers = published.map((device) => selects(cluster, request, device));
-    const problem = answers.find((answer) => typeof answer === "object")?.problem;
-    const devices = published.filter((_, index) => answers[index] === true);
-    if (problem !== undefined || devices.length > 0) byNode.set(node, { devices, problem });
-  }
-  return byNode;
-});
+type Selection = Pick<RequestFacts, "deviceClass" | "selectors">;
 
 /** By node, the devices that a request could be given, held or not. */
-export function matchesOf(cluster: Cluster, { deviceClass, selectors }: RequestFacts): ReadonlyMap<string, Matches> {
-  return matchesIn(cluster, { deviceClass, selectors });
+export function matchesOf(cluster: Cluster, { deviceClass, selectors }: Selection): ReadonlyMap<string, DeviceMatches> {
+  return selectors.length > 0
+    ? matchesOfSelectors(cluster, { deviceClass, selectors })
+    : matchesOfClass(cluster, deviceClass);
+}
+
+const matchesOfClass = perQuery((cluster, deviceClass: string) => {
+  const selectors = cluster.deviceclasses?.get(deviceClass)?.selectors;
+  const published = selectors ? [...publishedIn(cluster)] : [];
+  return narrow(
+    cluster,
+    published.map(([node, devices]) => [node, { devices }]),
+    selectors ?? [],
+  );
+});
+
+/** Each pod may select its own serial, so an equality is looked up in an index, and not tried on every node. */
+const matchesOfSelectors = perQuery((cluster, { deviceClass, selectors }: Selection) => {
+  const ofClass = matchesOfClass(cluster, deviceClass);
+  // Only the first selector can rule a device out unseen: it might fail on a device that a later one rejects.
+  const [fewest] = equalitiesIn(cluster, selectors[0] ?? "")
+    .map(({ value, ...attribute }) => {
+      const index = nodesByAttribute(cluster, { deviceClass, ...attribute });
+      return [index.get(value) ?? [], index.get(undefined) ?? []] as const;
+    })
+    .sort((a, b) => a[0].length - b[0].length);
+  const nodes = fewest?.flat() ?? [...ofClass.keys()];
+  return narrow(
+    cluster,
+    nodes.map((node) => [node, ofClass.get(node) as DeviceMatches]),
+    selectors,
+  );
+});
+
+/** The nodes of a class's devices by an attribute's text. Under `undefined` are those on which a selector may fail. */
+const nodesByAttribute = perQuery((cluster, query: { deviceClass: string; domain: string; name: string }) => {
+  const index = new Map<string | undefined, string[]>();
+  for (const [node, { devices, problem }] of matchesOfClass(cluster, query.deviceClass)) {
+    const values = mapShares(devices, (device) => attributesByDomain(device).get(query.domain)?.get(query.name));
+    const keys = values.map((value) => (typeof value === "string" ? value : undefined));
+    for (const key of new Set(problem ? [undefined] : keys)) append(index, key, node);
+  }
+  return index;
+});
+
+function narrow(
+  cluster: Cluster,
+  byNode: readonly (readonly [string, DeviceMatches])[],
+  selectors: readonly string[],
+): Map<string, DeviceMatches> {
+  const [narrowed, select] = [new Map<string, DeviceMatches>(), compileSelectors(cluster, selectors)];
+  for (const [node, before] of byNode) {
+    const results = mapShares(before.devices, select);
+    const problem = before.problem ?? results.find((result) => typeof result === "object")?.problem;
+    const devices = before.devices.filter((_, index) => results[index] === true);
+    if (problem !== undefined || devices.length > 0) narrowed.set(node, { devices, problem });
+  }
+  return narrowed;
+}
+
+/** A device's shares are listed together and have one interned set of attributes, so it is read once for them all. */
+function mapShares<Result>(devices: readonly PooledDevice[], read: (device: PooledDevice) => Result): Result[] {
+  let result: Result;
+  return devices.map((device, index) => {
+    const previous = devices[index - 1];
+    if (previous?.attributes !== device.attributes || previous?.driver !== device.driver) result = read(device);
+    return result;
+  });
 }

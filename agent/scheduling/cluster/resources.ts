@@ -16,9 +16,12 @@ export function formatAmount(name: string, amount: number): string {
   return name === "pods" || isExtended(name) || amount < 2 ** 20 ? String(amount) : `${Math.floor(amount / 2 ** 20)}Mi`;
 }
 
-/** A resource that a device plugin, or someone else, has given the node. */
+/** With DRA's extended resources, each DeviceClass can be requested as this prefix and its name. */
+export const DEVICE_CLASS_RESOURCE = "deviceclass.resource.kubernetes.io/";
+
+/** A resource that a device plugin, DRA or someone else provides. */
 export function isExtended(name: string): boolean {
-  return name.includes("/") && !name.includes("kubernetes.io/");
+  return name.includes("/") && (!name.includes("kubernetes.io/") || name.startsWith(DEVICE_CLASS_RESOURCE));
 }
 
 /** A pod's effective requests as the scheduler computes them, with 1 for the resource `pods`. */

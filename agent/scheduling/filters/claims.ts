@@ -1,6 +1,8 @@
-import { type AssignedPod, assignedPodsOn } from "../cluster/assigned-pods.ts";
+// The scheduler's DynamicResources.
+import { type AssignedPod, assignedPodsOn, nodesFitting } from "../cluster/assigned-pods.ts";
 import type { ClaimFacts, ClaimRequests, RequestFacts } from "../cluster/claim-facts.ts";
 import type { Cluster } from "../cluster/cluster.ts";
+import { classesByResource, requestsForResources } from "../cluster/extended-resources.ts";
 import type { NodeFacts } from "../cluster/node-facts.ts";
 import type { PodFacts } from "../cluster/pod-facts.ts";
 import { holdersIn, isWithdrawn, matchesOf, type PooledDevice } from "../cluster/pools.ts";
@@ -16,46 +18,46 @@ export interface PendingClaim extends Partial<ClaimRequests>, Pick<ClaimFacts, "
 
 /** A scheduled pod's replacement gets a new claim from a template, but reuses a named claim with its allocation. */
 export function pendingClaimsOf(cluster: Cluster, { namespace, nodeName, deviceClaims }: PodFacts): PendingClaim[] {
-  return deviceClaims.map(({ claim, template }) =>
-    template && (nodeName || !claim)
-      ? {
-          title: `the claim template ${namespace}/${template}`,
-          ...cluster.resourceclaimtemplates?.get(`${namespace}/${template}`),
-        }
-      : { title: `the claim ${namespace}/${claim}`, ...cluster.resourceclaims?.get(`${namespace}/${claim}`) },
-  );
+  return deviceClaims.flatMap(({ claim, template, resources }) => {
+    if (resources) return [];
+    const isNew = template && (nodeName || !claim);
+    const key = `${namespace}/${isNew ? template : claim}`;
+    return isNew
+      ? { title: `the claim template ${key}`, ...cluster.resourceclaimtemplates?.get(key) }
+      : { title: `the claim ${key}`, ...cluster.resourceclaims?.get(key) };
+  });
 }
 
-/** The requests that the scheduler has yet to find devices for. */
+/** The requests of the pod's claims that the scheduler has yet to find devices for. */
 export function unallocatedRequestsOf(cluster: Cluster, pod: PodFacts): RequestFacts[] {
   return pendingClaimsOf(cluster, pod).flatMap(({ allocation, requests = [] }) => (allocation ? [] : requests));
 }
 
-/** The scheduler's DynamicResources. */
+/** Those, and the requests for the extended resources that DRA serves on the node. */
+function requestsOn(cluster: Cluster, pod: PodFacts, node: NodeFacts): RequestFacts[] {
+  return [...unallocatedRequestsOf(cluster, pod), ...requestsForResources(cluster, node, pod.needs.requests)];
+}
+
+/** The only nodes that the pod's claims allow, whatever devices are free. Undefined if they rule out none. */
+export function nodesAllowedByClaims(cluster: Cluster, pod: PodFacts): readonly NodeFacts[] | undefined {
+  const claims = pendingClaimsOf(cluster, pod);
+  if (claims.some(({ requests, allocation, unknown }) => !requests || (unknown && !allocation))) return [];
+  const placement = claims.find(({ allocation }) => allocation?.placement)?.allocation?.placement;
+  return placement && nodesFitting(cluster, placement);
+}
+
 export function claimFilter(cluster: Cluster, pod: PodFacts): Filter | undefined {
-  const pendingClaims = pendingClaimsOf(cluster, pod);
-  if (pendingClaims.length === 0) return undefined;
-  const wants = unallocatedRequestsOf(cluster, pod).map((request) => ({
-    request,
-    matches: matchesOf(cluster, request),
-  }));
+  const claims = pendingClaimsOf(cluster, pod);
+  const usesDra = claims.length > 0 || Object.keys(pod.needs.requests).some((n) => classesByResource(cluster).has(n));
+  if (!usesDra) return undefined;
   return (node) => {
-    const obstacles = pendingClaims.flatMap((pendingClaim) => obstaclesOf(cluster, pendingClaim, node));
-    if (obstacles.length > 0) return obstacles;
-    const problem = wants.map(({ matches }) => matches.get(node.name)?.problem).find(Boolean);
-    // It stops the scheduler's whole search, whatever other nodes have.
-    if (problem)
-      return [{ cause: "unjudged", text: `a selector cannot be judged there: ${problem}`, passesScheduler: true }];
-    const onNode = wants.map(({ request, matches }) => ({ request, devices: matches.get(node.name)?.devices ?? [] }));
-    return allocate(cluster, pod, node, onNode);
+    const obstacles = claims.flatMap((claim) => obstaclesOf(cluster, claim, node));
+    return obstacles.length > 0 ? obstacles : allocate(cluster, node, requestsOn(cluster, pod, node), pod);
   };
 }
 
-function obstaclesOf(
-  cluster: Cluster,
-  { title, requests, allocation, unknown }: PendingClaim,
-  node: NodeFacts,
-): readonly Obstacle[] {
+function obstaclesOf(cluster: Cluster, claim: PendingClaim, node: NodeFacts): readonly Obstacle[] {
+  const { title, requests, allocation, unknown } = claim;
   if (!requests) return [{ cause: "claim", text: `${title} does not exist`, remedy: "Create it." }];
   if (!allocation)
     return unknown ? [{ cause: "unjudged", text: `${title} has ${unknown}, which is not judged` }] : NONE;
@@ -65,61 +67,63 @@ function obstaclesOf(
     return [{ cause: "claim", text: `${title} stays allocated on another node while any pod uses it`, remedy }];
   }
   if (!allocation.devices.some((device) => isWithdrawn(cluster, node.name, device))) return NONE;
-  return [
-    {
-      cause: "claim",
-      text: `${title} is allocated to a device that is no longer there`,
-      remedy,
-      passesScheduler: true,
-    },
-  ];
+  const text = `${title} is allocated to a device that is no longer there`;
+  return [{ cause: "claim", text, remedy, passesScheduler: true }];
 }
 
-interface Want {
-  readonly request: RequestFacts;
-  readonly devices: readonly PooledDevice[];
-}
+/** Why a node has no free devices for these requests. The claims that would be deleted with `pod` hold nothing. */
+export function allocate(
+  cluster: Cluster,
+  node: NodeFacts,
+  requests: readonly RequestFacts[],
+  pod?: PodFacts,
+): readonly Obstacle[] {
+  if (requests.length === 0) return NONE;
+  const matches = requests.map((request) => ({ ...request, ...matchesOf(cluster, request).get(node.name) }));
+  const problem = matches.find((each) => each.problem)?.problem;
+  // It stops the scheduler's whole search, whatever other nodes have.
+  if (problem)
+    return [{ cause: "unjudged", text: `a selector cannot be judged there: ${problem}`, passesScheduler: true }];
 
-function allocate(cluster: Cluster, pod: PodFacts, node: NodeFacts, wants: readonly Want[]): readonly Obstacle[] {
-  const assignedPods = assignedPodsOn(cluster, node).filter((other) => other.pod.uid !== pod.uid);
-  const holders = holdersIn(cluster);
-  const blockingPodsFor = (device: PooledDevice): AssignedPod[] =>
-    assignedPods.filter(({ pod: other, expected }) =>
-      expected
-        ? unallocatedRequestsOf(cluster, other).some((request) =>
-            matchesOf(cluster, request).get(node.name)?.devices.includes(device),
-          )
-        : other.deviceClaims.some(({ claim }) => `${other.namespace}/${claim}` === holders.get(device.id)),
-    );
-  const isFree = (device: PooledDevice): boolean => !holders.has(device.id) && blockingPodsFor(device).length === 0;
+  const others = assignedPodsOn(cluster, node).filter((other) => other.pod.uid !== pod?.uid);
+  const released = pod?.deviceClaims.flatMap((each) => (each.template || each.resources ? claimKey(pod, each) : []));
+  const holderOf = ({ id }: PooledDevice): string | undefined => {
+    const claim = holdersIn(cluster).get(id);
+    return claim && released?.includes(claim) ? undefined : claim;
+  };
+  const mayTake = ({ pod: other, expected }: AssignedPod, device: PooledDevice): boolean =>
+    expected &&
+    requestsOn(cluster, other, node).some((each) => matchesOf(cluster, each).get(node.name)?.devices.includes(device));
+  const isFree = (device: PooledDevice): boolean => !holderOf(device) && !others.some((each) => mayTake(each, device));
 
   const slots: PooledDevice[][] = [];
-  for (const { request, devices } of wants) {
-    const count = request.count === "all" ? Math.max(1, devices.length) : request.count;
-    const free = devices.filter(isFree);
-    const usable = free.filter(({ hasConditions }) => !hasConditions);
+  for (const { deviceClass, count: asked, devices = [] } of matches) {
+    const count = asked === "all" ? Math.max(1, devices.length) : asked;
     if (devices.length < count) {
-      const text = `has ${devices.length} of ${request.deviceClass} that the claim selects, and it asks for ${count}`;
+      const text = `has ${devices.length} of ${deviceClass} that the claim selects, and it asks for ${count}`;
       return [{ cause: "too-few", text }];
     }
+    const free = devices.filter(isFree);
     if (free.length < count) {
-      const claims = [...new Set(devices.flatMap(({ id }) => holders.get(id) ?? []))];
-      const blockingPods = [...new Set(devices.flatMap(blockingPodsFor))];
-      const by = [
-        blockingPods.length > 0 && describeBlockingPods(blockingPods),
-        claims.length > 0 && `the claim ${claims.slice(0, 3).join(", ")}`,
-      ];
-      const text = `${request.deviceClass} there is held by ${by.filter(Boolean).join(" through ")}`;
-      return [
-        { cause: "held", text, remedy: remedyForBlockingPods(pod, blockingPods, "Stop a holder, or add a device.") },
-      ];
+      const claims = [...new Set(devices.flatMap((device) => holderOf(device) ?? []))];
+      const holds = ({ pod: other, expected }: AssignedPod): boolean =>
+        !expected && other.deviceClaims.some((each) => claims.includes(claimKey(other, each)));
+      const blocking = others.filter((other) => holds(other) || devices.some((device) => mayTake(other, device)));
+      const by = [describeBlockingPods(blocking), claims.length > 0 && `the claim ${claims.slice(0, 3).join(", ")}`];
+      const text = `${deviceClass} there is held by ${by.filter(Boolean).join(" through ")}`;
+      const remedy = pod && remedyForBlockingPods(pod, blocking, "Stop a holder, or add a device.");
+      return [{ cause: "held", text, remedy }];
     }
+    const usable = free.filter(({ hasConditions }) => !hasConditions);
     if (usable.length < count) return [{ cause: "unjudged", text: "the device has taints, counters or conditions" }];
     slots.push(...Array<PooledDevice[]>(count).fill(usable));
   }
-  return canAssign(slots)
-    ? NONE
-    : [{ cause: "too-few", text: "has too few free devices for all of the pod's requests" }];
+  if (canAssign(slots)) return NONE;
+  return [{ cause: "too-few", text: "has too few free devices for all of the pod's requests" }];
+}
+
+function claimKey({ namespace }: PodFacts, { claim }: PodFacts["deviceClaims"][number]): string {
+  return `${namespace}/${claim}`;
 }
 
 /** Bipartite matching: whether each slot can get a device of its own from its choices. */

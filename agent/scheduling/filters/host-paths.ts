@@ -40,7 +40,7 @@ export function hostPathFilter(cluster: Cluster, pod: PodFacts): Filter | undefi
       const has = path.startsWith(BY_ID) ? hasSerialPath(node, path) : undefined;
       if (has === false)
         return [{ cause: "host-path", text: `has no ${path}`, remedy: ONE_DEVICE, passesScheduler: true }];
-      if (has || pod.origin.optedIn) return [];
+      if (has || pod.origin.optedIn || node.name === pod.nodeName) return [];
       return [
         {
           cause: "unjudged",

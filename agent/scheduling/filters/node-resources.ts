@@ -1,5 +1,6 @@
 import { type AssignedPod, assignedPodsIn, assignedPodsOn } from "../cluster/assigned-pods.ts";
 import type { Cluster } from "../cluster/cluster.ts";
+import { classServing } from "../cluster/extended-resources.ts";
 import { perCluster } from "../cluster/memo.ts";
 import type { NodeFacts } from "../cluster/node-facts.ts";
 import type { HostPort, PodFacts } from "../cluster/pod-facts.ts";
@@ -24,26 +25,31 @@ export function freeOn(cluster: Cluster, node: NodeFacts, resource: string): num
 
 export function fitsResources(cluster: Cluster, node: NodeFacts, requests: Amounts): boolean {
   const free = freeIn(cluster).get(node.name) ?? {};
-  for (const name in requests) if (!((requests[name] ?? 0) <= (free[name] ?? 0))) return false;
+  for (const name in requests) {
+    if (!((requests[name] ?? 0) <= (free[name] ?? 0)) && !classServing(cluster, node, name)) return false;
+  }
   return true;
 }
 
 /** The scheduler's NodeResourcesFit. No pod is counted on to be preempted. */
 export function resourceFitFilter(cluster: Cluster, pod: PodFacts): Filter {
   const { requests } = pod.needs;
-  return (node) =>
-    fitsResources(cluster, node, requests)
-      ? NONE
-      : Object.entries(requests)
-          .filter(([name, amount]) => !fitsResources(cluster, node, { [name]: amount }))
-          .map(([name, amount]) => shortOf(cluster, pod, node, name, amount));
+  return (node) => {
+    // On its own node, the pod's requests are counted already.
+    const isOwn = node.name === pod.nodeName;
+    if (!isOwn && fitsResources(cluster, node, requests)) return NONE;
+    return Object.entries(requests)
+      .filter(([name, amount]) => !fitsResources(cluster, node, { [name]: isOwn ? 0 : amount }))
+      .map(([name, amount]) => shortOf(cluster, pod, node, name, amount));
+  };
 }
 
 function shortOf(cluster: Cluster, pod: PodFacts, node: NodeFacts, name: string, wanted: number): Obstacle {
   if (name === "pods") return { cause: "no-room", text: "has as many pods as it may", remedy: "Move a pod off it." };
   const total = node.allocatable[name] ?? 0;
   if (!isExtended(name)) {
-    const [free, needed] = [Math.max(0, freeOn(cluster, node, name)), wanted].map((n) => formatAmount(name, n));
+    const own = node.name === pod.nodeName ? wanted : 0;
+    const [free, needed] = [Math.max(0, freeOn(cluster, node, name) + own), wanted].map((n) => formatAmount(name, n));
     const text = `has ${free} of ${name} free, and the pod requests ${needed}`;
     return {
       cause: "no-room",
@@ -52,7 +58,9 @@ function shortOf(cluster: Cluster, pod: PodFacts, node: NodeFacts, name: string,
     };
   }
   if (total < wanted) return { cause: "too-few", text: `offers ${total} of ${name}, and the pod requests ${wanted}` };
-  const holders = assignedPodsOn(cluster, node).filter((assigned) => assigned.pod.needs.requests[name]);
+  const holders = assignedPodsOn(cluster, node).filter(
+    (assigned) => assigned.pod.needs.requests[name] && assigned.pod.uid !== pod.uid,
+  );
   const remedy = remedyForBlockingPods(pod, holders, "Stop a holder, or add a device.");
   return { cause: "held", text: `${name} there is held by ${describeBlockingPods(holders)}`, remedy };
 }
@@ -62,7 +70,7 @@ export function portFilter(cluster: Cluster, pod: PodFacts): Filter | undefined 
   if (pod.needs.ports.length === 0) return undefined;
   return (node) =>
     pod.needs.ports.flatMap((wanted): Obstacle[] => {
-      const users = usersOf(cluster, node, wanted);
+      const users = usersOf(cluster, node, wanted).filter((user) => user.pod.uid !== pod.uid);
       if (users.length === 0) return [];
       const text = `its host port ${wanted.port}/${wanted.protocol} is taken by ${describeBlockingPods(users)}`;
       return [

@@ -1,4 +1,5 @@
-// A label, a resource or a slice also goes when a config changes or a program stops. This tells that from a departure.
+// A label, a resource or a slice also goes when a config changes or a program stops. Where the plugin does not report
+// on a pod's device, this guesses from the agent's annotation whether the device has really left.
 import type { Departure } from "../../inventory/annotation.ts";
 import type { InventoryEntry } from "../../inventory/entry.ts";
 import { nodesMeeting } from "../cluster/assigned-pods.ts";
@@ -7,6 +8,7 @@ import { perCluster, perQuery } from "../cluster/memo.ts";
 import type { NodeFacts } from "../cluster/node-facts.ts";
 import { millisecondsOf } from "../cluster/time.ts";
 import { type DeviceMatcher, matcherForId, modelOf, subjectOf } from "./device-matcher.ts";
+import type { Doubt } from "./types.ts";
 
 /** A device that a pod has lost. */
 export interface LostDevice extends DeviceMatcher {
@@ -16,21 +18,13 @@ export interface LostDevice extends DeviceMatcher {
   readonly others: number;
 }
 
-/** Why a device may not have left. */
-export interface Doubt {
-  readonly cause: "no-agent" | "not-left";
-  /** Completes "but ...". */
-  readonly text: string;
-  readonly remedy?: string;
-}
-
 // A pod can be placed on a node while the agent's graces still keep the label of a device that has gone.
 const MAX_GRACE_MS = 15 * 60_000;
 
 const RENAMED = "If a rule's name or the prefix has changed, change the workload to match.";
 const NO_AGENT = "Check that the hwlabel DaemonSet has a pod there, and read its log.";
 
-/** Nothing if the device has left `home` for certain. `since` is when the pod came there. */
+/** Undefined if the device has left `home` for certain. `since` is when the pod came there. */
 export function doubtAbout(cluster: Cluster, home: NodeFacts, since: number, lost: LostDevice): Doubt | undefined {
   const { key, matches, exact, others } = lost;
   const present = home.devices?.reduce((sum, { entry, count }) => sum + (matches(entry) ? count : 0), 0) ?? 0;
@@ -40,7 +34,9 @@ export function doubtAbout(cluster: Cluster, home: NodeFacts, since: number, los
 
   const departures = departuresFrom(home, since, lost);
   if (departures.length > 0) {
-    if (others > 0 || departures.some(({ entry }) => !mayBeTwin(cluster, home, entry))) return undefined;
+    const explaining = departures.filter(({ renamed }) => !renamed || matcherForId(key));
+    if (explaining.length === 0) return notLeft("the config there has taken that name from a device", RENAMED);
+    if (explaining.some(({ entry }) => !mayHaveStayed(cluster, home, entry, lost))) return undefined;
     return notLeft("a device just like the one that left is still plugged in there", RENAMED);
   }
   if (home.registeredAt > since) {
@@ -59,11 +55,23 @@ export function departuresFrom({ departures }: NodeFacts, since: number, { match
   return departures.filter(({ entry, leftAt }) => matches(entry) && millisecondsOf(leftAt) >= since - MAX_GRACE_MS);
 }
 
-/** The pod may be using a twin that stayed and has another name now, unless the very device has turned up elsewhere. */
-function mayBeTwin(cluster: Cluster, home: NodeFacts, gone: InventoryEntry): boolean {
-  if (!gone.vendorId || !home.devices?.some(({ entry }) => modelOf(entry) === modelOf(gone))) return false;
-  return !gone.serial || !serialsIn(cluster).has(modelOf(gone) + gone.serial);
+/**
+ * What left may have been a spare, while the pod's own device stayed and has lost its label since. That is ruled out
+ * if the device that left has turned up elsewhere, or if no more devices of its kind remain than the node accounts for.
+ */
+function mayHaveStayed(cluster: Cluster, home: NodeFacts, gone: InventoryEntry, lost: LostDevice): boolean {
+  if (!gone.vendorId || (gone.serial && serialsIn(cluster).has(modelOf(gone) + gone.serial))) return false;
+  const names = matcherForId(lost.key) ? [] : (gone.names ?? []);
+  const isAlike = (entry: InventoryEntry): boolean =>
+    modelOf(entry) === modelOf(gone) || names.some((name) => modelsNamed(cluster, name).has(modelOf(entry)));
+  return (home.devices ?? []).reduce((sum, { entry, count }) => sum + (isAlike(entry) ? count : 0), 0) > lost.others;
 }
+
+/** A rule may match several makes. The nodes that still have the rule show which. */
+const modelsNamed = perQuery(({ nodes }, name: string) => {
+  const entries = [...nodes.values()].flatMap(({ devices = [], departures }) => [...devices, ...departures]);
+  return new Set(entries.filter(({ entry }) => entry.names?.includes(name)).map(({ entry }) => modelOf(entry)));
+});
 
 const serialsIn = perCluster(({ nodes }) => {
   const serials = new Set<string>();

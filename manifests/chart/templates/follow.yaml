@@ -14,8 +14,8 @@ container:
 {{- if .Values.follow.enabled -}}
 {{- $follow := dict "root" . "component" "follow" -}}
 {{- $rules := dict "pods/eviction" "create" "events" "create" -}}
-{{- /* What decides whether a pod could run on another node. */ -}}
-{{- range list "nodes" "pods" "namespaces" "persistentvolumes" "persistentvolumeclaims" "csinodes.storage.k8s.io"
+{{- /* What decides whether a pod could run on another node, and whether it would be replaced. */ -}}
+{{- range list "nodes" "pods" "namespaces" "persistentvolumes" "persistentvolumeclaims" "csinodes.storage.k8s.io" "jobs.batch"
       "deviceclasses.resource.k8s.io" "resourceclaims.resource.k8s.io" "resourceclaimtemplates.resource.k8s.io" "resourceslices.resource.k8s.io" -}}
   {{- $_ := set $rules . "list, watch" -}}
 {{- end -}}
