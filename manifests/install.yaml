@@ -271,17 +271,13 @@ data:
     catalog: true
     deviceAnnotation: full
     events: true
-    exclude: []
-    expect: []
     formats:
     - hwlabel
     logLevel: info
     nudlPrefix: nudl.devic.es
-    offer: []
     pollSchedule: '*/5 * * * * *'
     prefix: hwlabel
     removalGrace: 15s
-    rules: []
     serials: false
     usbSource: sysfs
 ---

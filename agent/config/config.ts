@@ -4,7 +4,8 @@ import type { Labelling } from "../labels/device-labels.ts";
 import { format } from "../labels/formats.ts";
 import { catalogRules } from "../rules/catalog.ts";
 import { patternWarnings } from "../rules/pattern-warnings.ts";
-import { ruleSet } from "../rules/rule-set.ts";
+import type { Rule } from "../rules/rule.ts";
+import { type RuleSet, ruleSet } from "../rules/rule-set.ts";
 import { scanNeeds } from "../rules/scan-needs.ts";
 import { UsageError } from "../text/errors.ts";
 import type { TextFile } from "../text/yaml-tree.ts";
@@ -17,7 +18,7 @@ import { checkExtensions, checkNamesAreGiven } from "./names.ts";
 import { companionNames, type Offer, sharedPathWarnings } from "./offer.ts";
 import type { RecordOf } from "./schema.ts";
 import { fallbackOf, SETTINGS, type Setting, type Settings } from "./settings.ts";
-import { type Fields, fields, unknownField, type Value } from "./value.ts";
+import { type Fields, fields, itemOf, unknownField, type Value } from "./value.ts";
 
 export { valueFromFlagsOrEnv };
 
@@ -27,12 +28,19 @@ export interface Sources extends FlagsAndEnv {
   readonly onRead?: (files: readonly TextFile[]) => void;
 }
 
-export interface Config {
+/** What the user has declared, without the catalog. */
+export interface Declared {
   readonly settings: Settings;
-  readonly scan: ScanRequest;
-  readonly labelling: Labelling;
+  readonly ownRules: readonly Rule[];
   readonly offers: readonly Offer[];
   readonly expectations: readonly Expectation[];
+}
+
+export interface Config extends Declared {
+  readonly scan: ScanRequest;
+  readonly labelling: Labelling;
+  /** Set only while some rules cannot be read: the names whose rules are all known. Any other may have more. */
+  readonly certainNames?: ReadonlySet<string>;
   readonly warnings: readonly string[];
   /** The files and folders that the config was read from. */
   readonly paths: readonly string[];
@@ -66,6 +74,18 @@ export async function loadConfig(sources: Sources, previous?: Config): Promise<C
   }
 }
 
+/** Reads a config file's text with no I/O, flags or variables. With no file it returns the defaults. */
+export async function readDeclared(file: TextFile | undefined): Promise<Declared> {
+  const { settings, rules = [], offer = [], expect = [] } = await readWritten(file, { flags: {}, env: {} });
+  return { settings, ownRules: rules.map(itemOf), offers: offer.map(itemOf), expectations: expect.map(itemOf) };
+}
+
+/** The user's rules together with the catalog. */
+export function ruleSetOf({ settings, ownRules }: Pick<Declared, "settings" | "ownRules">): RuleSet {
+  if (!settings.formats.includes("hwlabel")) return ruleSet([], []);
+  return ruleSet(settings.catalog ? catalogRules() : [], ownRules);
+}
+
 interface Written extends RecordOf<typeof CONFIG_LISTS> {
   readonly file: TextFile | undefined;
   readonly settings: Settings;
@@ -74,9 +94,9 @@ interface Written extends RecordOf<typeof CONFIG_LISTS> {
 
 async function assemble(written: Written, { platform, onRead }: Sources): Promise<Omit<Config, "paths">> {
   const { file, settings, exclude = [], offer = [], expect = [] } = written;
-  const own = (written.rules ?? []).map(({ item }) => item);
+  const own = (written.rules ?? []).map(itemOf);
   const ownFormat = settings.formats.includes("hwlabel");
-  const rules = ownFormat ? ruleSet(settings.catalog ? catalogRules() : [], own) : ruleSet([], []);
+  const rules = ruleSetOf({ settings, ownRules: own });
   checkExtensions(written.rules ?? []);
   checkNamesAreGiven([...offer, ...companionNames(offer), ...expect], rules.rules, settings);
   const nfd = settings.nfdRules ? await loadFeatureRules(settings.nfdRules, onRead) : undefined;
@@ -95,8 +115,9 @@ async function assemble(written: Written, { platform, onRead }: Sources): Promis
       exclude,
       featureRules: nfd?.evaluate,
     },
-    offers: offer.map(({ item }) => item),
-    expectations: expect.map(({ item }) => item),
+    ownRules: own,
+    offers: offer.map(itemOf),
+    expectations: expect.map(itemOf),
     warnings: [
       ...written.warnings,
       ...(!ownFormat && own.length > 0 ? ["the rules give no labels, since the formats do not include hwlabel"] : []),

@@ -12,11 +12,14 @@ export interface Expectation {
 
 export const MAX_EXPECTATIONS = 1000;
 const MAX_EXPECTED = 10_000;
-const MAX_NAME = 63 - ".missing".length;
+export const MAX_EXPECTED_NAME = 63 - ".missing".length;
 
-const SHORT_NAME = converted(withSchema(NAME, { maxLength: MAX_NAME }), (name, value) => {
-  if (name.length <= MAX_NAME) return name;
-  throw mistake(value, `the label NAME.missing has room for a name of ${MAX_NAME} characters; shorten the name`);
+const SHORT_NAME = converted(withSchema(NAME, { maxLength: MAX_EXPECTED_NAME }), (name, value) => {
+  if (name.length <= MAX_EXPECTED_NAME) return name;
+  throw mistake(
+    value,
+    `the label NAME.missing has room for a name of ${MAX_EXPECTED_NAME} characters; shorten the name`,
+  );
 });
 
 const EXPECTATION = converted(

@@ -44,7 +44,7 @@ export function valuesSchema(workload: JsonSchema & { properties: JsonSchema; de
   };
 }
 
-/** The config's keys and the catalog's names, as templates for the chart. */
+/** The config's keys, the catalog's names and the pattern of an attribute's name, as templates for the chart. */
 export function chartTemplate(): string {
   const define = (name: string, list: readonly string[]): string =>
     `{{- define "hwlabel.${name}" -}}\n${JSON.stringify(list)}\n{{- end -}}\n`;
@@ -52,6 +52,7 @@ export function chartTemplate(): string {
     "{{/* Written by `npm run manifests` from agent/config and the catalog. */}}\n",
     define("configKeys", [...chartSettings.map(([name]) => name), ...Object.keys(CONFIG_LISTS)]),
     define("catalogNames", catalogNames().sort()),
+    define("attributePatterns", Object.keys(MATCH_DEFINITIONS.attributes?.patternProperties ?? {})),
   ].join("\n");
 }
 

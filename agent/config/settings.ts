@@ -82,10 +82,12 @@ const ADDRESS: Schema<ListenAddress> = {
 };
 
 /** Tools that read YAML 1.1, as Helm does, hand on an unquoted `off` as false. */
-const ANNOTATION_MODE: Schema<(typeof ANNOTATION_MODES)[number]> = {
-  read: (value) => (truth(String(value.content)) === false ? "off" : choice(ANNOTATION_MODES).read(value)),
-  schema: { enum: [...ANNOTATION_MODES, false] },
-};
+function choiceWithOff<const Mode extends string>(modes: readonly Mode[]): Schema<Mode | "off"> {
+  return {
+    read: (value) => (truth(String(value.content)) === false ? "off" : choice(modes).read(value)),
+    schema: { enum: [...modes, false] },
+  };
+}
 
 const PCI_CLASSES = wordsOf(CLASS_DIGITS);
 
@@ -158,10 +160,16 @@ export const RUN_SETTINGS = {
     check: checkSchedule,
   },
   deviceAnnotation: {
-    form: ANNOTATION_MODE,
+    form: choiceWithOff(ANNOTATION_MODES),
     argument: "mode",
     help: `publish the devices: ${ANNOTATION_MODES.join(", ")}`,
     fallback: "full",
+  },
+  deviceRules: {
+    form: choiceWithOff(["off", "names", "offers"]),
+    argument: "mode",
+    help: "what to read from DeviceRule objects: off, names, offers",
+    fallback: "off",
   },
   events: { form: BOOLEAN, help: "record Events when devices come and go", fallback: "true" },
   listen: { form: ADDRESS, argument: "host:port", help: "serve /healthz, /readyz and /metrics", inChart: false },

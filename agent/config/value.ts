@@ -30,6 +30,10 @@ export function placedAt<Item>(item: Item, { origin, path }: Place): Placed<Item
   return { item, origin, path };
 }
 
+export function itemOf<Item>({ item }: Placed<Item>): Item {
+  return item;
+}
+
 export function isMap(content: Value["content"]): content is Fields {
   return content instanceof Map;
 }

@@ -1,23 +1,60 @@
 import { type Config, ConfigError, loadConfig, type Sources } from "../config/config.ts";
+import type { Settings } from "../config/settings.ts";
 import type { Status } from "../telemetry/status.ts";
 import { messageOf } from "../text/errors.ts";
 
-/** The last good config. */
+/** Rules from outside the config file. */
+export interface RuleSource {
+  /** Starts or stops reading them, as the settings ask. Resolves once the first try to read them has ended. */
+  follow(settings: Settings, onChange: () => void, signal: AbortSignal): Promise<void>;
+  addTo(file: Config): Config;
+}
+
+/** The last good config file, with the DeviceRules added if it asks for them. */
 export class LiveConfig {
+  #file: Config;
+  /** Merged when it is next needed, so that a burst of changed objects costs one merge for each scan. */
+  #merged: Config | undefined;
+  #deviceRules: RuleSource | undefined;
+  #followDeviceRules = async (): Promise<void> => {};
   #reloads: Promise<unknown> = Promise.resolve();
   #pathsOfBroken: readonly string[] = [];
 
   constructor(
-    public current: Config,
+    file: Config,
     private readonly sources: Sources,
     private readonly status: Status,
+    /** Called only once `deviceRules` is on, so that nobody else loads the code. */
+    private readonly loadDeviceRules?: () => Promise<RuleSource>,
   ) {
-    status.logOnce("config-warnings", "warn", current.warnings);
+    this.#file = file;
+    status.logOnce("config-warnings", "warn", file.warnings);
+  }
+
+  get current(): Config {
+    this.#merged ??= this.#deviceRules?.addTo(this.#file) ?? this.#file;
+    return this.#merged;
+  }
+
+  /** Reads the DeviceRules, from now on whenever the file asks for them. */
+  start(onChange: () => void, signal: AbortSignal): Promise<void> {
+    const changed = (): void => {
+      this.#merged = undefined;
+      onChange();
+    };
+    this.#followDeviceRules = async () => {
+      const { settings } = this.#file;
+      if (settings.deviceRules !== "off") this.#deviceRules ??= await this.loadDeviceRules?.();
+      const firstTry = this.#deviceRules?.follow(settings, changed, signal);
+      this.#merged = undefined;
+      await firstTry;
+    };
+    return this.#followDeviceRules();
   }
 
   /** The files and folders to watch. They include those that a broken config names, which may appear later. */
   get paths(): readonly string[] {
-    return [...new Set([...this.current.paths, ...this.#pathsOfBroken])];
+    return [...new Set([...this.#file.paths, ...this.#pathsOfBroken])];
   }
 
   /** Resolves to whether the config changed. Reloads queue up, so that an older one cannot finish last. */
@@ -28,9 +65,9 @@ export class LiveConfig {
   }
 
   async #load(): Promise<boolean> {
-    const { status, current } = this;
+    const [status, before] = [this.status, this.#file];
     try {
-      this.current = await loadConfig(this.sources, current);
+      this.#file = await loadConfig(this.sources, before);
     } catch (error) {
       if (error instanceof ConfigError) this.#pathsOfBroken = error.paths;
       status.configValid = false;
@@ -43,11 +80,13 @@ export class LiveConfig {
     this.#pathsOfBroken = [];
     status.configValid = true;
     status.logOnce("config", "error", []);
-    if (this.current === current) return false;
+    if (this.#file === before) return false;
+    await this.#followDeviceRules();
+    this.#merged = undefined;
 
-    const { settings, warnings } = this.current;
+    const { settings, warnings } = this.#file;
     const fixed = (["listen", "nodeName"] as const).filter(
-      (name) => JSON.stringify(settings[name]) !== JSON.stringify(current.settings[name]),
+      (name) => JSON.stringify(settings[name]) !== JSON.stringify(before.settings[name]),
     );
     status.log.level = settings.logLevel;
     status.log.info("reloaded the config");

@@ -34,6 +34,9 @@ offer: []
 # Which Nodes should have how many of a name.
 # - {name: gpu-nvidia, atLeast: 8, nodes: {pool: a3}}
 expect: []
+# Also read DeviceRule objects: off, names, or offers. With offers, whoever may create one can give a host device to a
+# pod. See docs/device-rules.md.
+deviceRules: "off"
 # NodeFeatureRules: a file's text (--set-file nfdRules=rules.yaml), or a list of objects.
 nfdRules: null
 # full, no-serials or off.

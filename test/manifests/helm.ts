@@ -7,6 +7,7 @@ export const manifestsDir = join(import.meta.dirname, "../../manifests");
 export const chartDir = join(manifestsDir, "chart");
 export const releasedChart = join(import.meta.dirname, "../fixtures/released-chart/chart.tar.gz");
 export const chartWithPlugin = join(import.meta.dirname, "../fixtures/released-9be8d87/chart.tar.gz");
+export const definitionFile = join(chartDir, "files/devicerules.yaml");
 export const installFile = join(manifestsDir, "install.yaml");
 
 export async function helm(args: string[], stdin?: string) {

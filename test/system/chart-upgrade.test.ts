@@ -10,16 +10,17 @@ import { startControlPlane } from "../support/control-plane/control-plane.ts";
 import { scratchDir } from "../support/scratch.ts";
 import { waitFor } from "../support/wait.ts";
 
-/** The chart's objects, with the config as data and less its empty lists, which mean the same as none. */
+/** A ConfigMap's config, less its empty lists, which mean the same as none. */
+function configIn({ data }: { data: Record<string, string> }) {
+  const fields = Object.entries<unknown[]>(parse(data["config.yaml"]));
+  return Object.fromEntries(fields.filter(([, value]) => value.length !== 0));
+}
+
+/** The chart's objects, with the config as data. */
 async function objectsOf(values: object, chart: string) {
   return objectsIn(await renderChart(values, [], chart)).map((object) => {
     if (object.kind !== "ConfigMap") return object;
-    const config = Object.entries<unknown[]>(parse(object.data["config.yaml"]));
-    const data = {
-      ...object.data,
-      "config.yaml": Object.fromEntries(config.filter(([, value]) => value.length !== 0)),
-    };
-    return { ...object, data };
+    return { ...object, data: { ...object.data, "config.yaml": configIn(object) } };
   });
 }
 
@@ -62,11 +63,23 @@ test.each(Object.entries(RELEASED_VARIANTS))(
   },
 );
 
+test.each(["{}", "deviceRules: off"])(
+  "with %s, the config has no field that the first release lacks",
+  async (values) => {
+    const fieldsOf = async (given: string, chart: string) =>
+      Object.keys(
+        parse(
+          objectsIn(await renderChart(given, [], chart)).find(({ kind }) => kind === "ConfigMap").data["config.yaml"],
+        ),
+      );
+    expect(await fieldsOf("{}", releasedChart)).toEqual(expect.arrayContaining(await fieldsOf(values, chartDir)));
+  },
+);
+
 test("an install of the released chart upgrades with --reuse-values, takes the plugin, and rolls back", async () => {
   const cluster = await startControlPlane();
   onTestFinished(() => cluster.stop());
-  const config = async () =>
-    parse((await cluster.request("GET", "/api/v1/namespaces/hwlabel/configmaps/hwlabel")).data["config.yaml"]);
+  const config = async () => configIn(await cluster.request("GET", "/api/v1/namespaces/hwlabel/configmaps/hwlabel"));
   await release(cluster, { prefix: "hw", rules: RULES, follow: { enabled: true } }, { chart: releasedChart });
   const released = await config();
   const old = await nodeWithAgent(cluster);

@@ -92,6 +92,9 @@
 {{- end -}}
 {{- /* Helm reads an unquoted off as false. */ -}}
 {{- if kindIs "bool" .Values.deviceAnnotation }}{{ $_ := set $config "deviceAnnotation" "off" }}{{ end -}}
+{{- /* An unused feature adds nothing, so that an image that lacks it can read the config during a rollout. */ -}}
+{{- range $key := list "rules" "exclude" "offer" "expect" }}{{ if not (get $config $key) }}{{ $_ := unset $config $key }}{{ end }}{{ end -}}
+{{- if not (include "hwlabel.deviceRules" .) }}{{ $_ := unset $config "deviceRules" }}{{ end -}}
 {{- $_ := unset $config "nfdRules" -}}
 {{- if .Values.nfdRules }}{{ $_ := set $config "nfdRules" "nfd-rules.yaml" }}{{ end -}}
 {{- toYaml $config -}}

@@ -33,6 +33,16 @@ agent{{ if (.Values.plugin).enabled }} plugin{{ end }}{{ if .Values.follow.enabl
 {{- if and (.Values.plugin).enabled (eq (toString (.Values.plugin).api) "dra") }}true{{ end -}}
 {{- end -}}
 
+{{/* "names" or "offers", and empty for off, which Helm reads as false if it is not quoted. */}}
+{{- define "hwlabel.deviceRules" -}}
+{{- if has .Values.deviceRules (list "names" "offers") }}{{ .Values.deviceRules }}{{ end -}}
+{{- end -}}
+
+{{/* Non-empty if the plugin runs and takes offers from DeviceRules. With names alone it has no use for them. */}}
+{{- define "hwlabel.pluginReadsRules" -}}
+{{- if and (.Values.plugin).enabled (eq (include "hwlabel.deviceRules" .) "offers") }}true{{ end -}}
+{{- end -}}
+
 {{/* Takes `offer` or `expect`: a name, a map with one, or a list of those. Gives the names as a JSON list. */}}
 {{- define "hwlabel.namesIn" -}}
 {{- $names := list -}}
