@@ -104,7 +104,7 @@ test("a request into a silent connection ends at its deadline, and the next take
   proxy.silence();
   const patch = { labels: { step: "one" }, annotations: {} };
   await expect(node.patch(patch, false)).rejects.toThrow("no answer in 3s");
-  expect(node.sure).toBe(false);
+  expect(node.synced).toBe(false);
   await node.patch(patch, false);
   expect(await machine.labels()).toEqual({ step: "one" });
 });
