@@ -26,8 +26,8 @@ export async function plugin(flags: PluginFlags, host: Host): Promise<void> {
     throw new UsageError("the plugin finds a device's files in sysfs, so it needs Linux and --usb-source sysfs");
 
   const status = new Status(createLogger(config.settings.logLevel, host.tell));
-  const { deviceState, socketFolder } = openDeviceState(api, { kubeletDir, runDir }, await loadSystemCalls(), status);
-  const parts = { deviceState, socketFolder, kubeletDir, cdiDir, status, now: () => performance.now() };
+  const core = openDeviceState(api, { kubeletDir, runDir }, await loadSystemCalls(), status);
+  const parts = { ...core, kubeletDir, cdiDir, status, now: () => performance.now() };
   const output =
     api === "dra" ? await (await import("./dra.ts")).draOutput(parts, config, sources) : new DevicePluginOutput(parts);
   const { signal } = host;
@@ -35,7 +35,7 @@ export async function plugin(flags: PluginFlags, host: Host): Promise<void> {
   await runDaemon({
     config: new LiveConfig(config, sources, status),
     scanner: new Scanner(host),
-    outputs: [deviceState, output],
+    outputs: [...core.outputs, output],
     status,
     signal,
   });

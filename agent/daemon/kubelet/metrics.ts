@@ -1,10 +1,11 @@
 import { Counter, Gauge, type Registry } from "prom-client";
 import { keyOfShare } from "./allocation/allocations.ts";
+import type { Allocator } from "./allocation/allocator.ts";
 import type { DeviceState } from "./device-state.ts";
 import type { OfferedDevice } from "./discovery/device-registry.ts";
 
 /** Each figure is worked out when it is asked for, so a name that is withdrawn leaves no series behind. */
-export function registerMetrics(registry: Registry, deviceState: DeviceState): void {
+export function registerMetrics(registry: Registry, deviceState: DeviceState, allocator: Allocator): void {
   type Sample = readonly [value: number, labels?: { state: string }];
   const family = (
     Kind: typeof Gauge | typeof Counter,
@@ -25,11 +26,11 @@ export function registerMetrics(registry: Registry, deviceState: DeviceState): v
     });
   };
   const devices = (name: string): OfferedDevice[] => [
-    ...new Set(deviceState.shares?.filter((share) => share.name === name).map(({ device }) => device)),
+    ...new Set(deviceState.sharesNamed(name).map(({ device }) => device)),
   ];
   const usable = (name: string): string[] => devices(name).flatMap(({ key, trouble }) => (trouble ? [] : key));
   const heldKeys = (name: string): string[] =>
-    deviceState.holds.flatMap(
+    deviceState.allocations.all.flatMap(
       ({ id, resource }) => (resource === `${deviceState.prefix}/${name}` && keyOfShare(id)) || [],
     );
 
@@ -46,6 +47,6 @@ export function registerMetrics(registry: Registry, deviceState: DeviceState): v
     [Number(deviceState.registered.has(name))],
   ]);
   family(Counter, "refusals_total", "Times that a container was refused its device.", (name) => [
-    [deviceState.refusals.get(name) ?? 0],
+    [allocator.refusals.get(name) ?? 0],
   ]);
 }

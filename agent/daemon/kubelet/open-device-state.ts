@@ -1,8 +1,11 @@
 import { mkdirSync } from "node:fs";
 import type { Status } from "../../telemetry/status.ts";
 import { codeOf, Failure, messageOf } from "../../text/errors.ts";
+import type { Output } from "../output.ts";
 import type { PluginApi } from "./allocation/allocations.ts";
+import { Allocator } from "./allocation/allocator.ts";
 import { Checkpoint } from "./allocation/checkpoint.ts";
+import { HolderSync } from "./allocation/holder-sync.ts";
 import { DeviceNodes } from "./container/device-nodes.ts";
 import type { SystemCalls } from "./container/system-calls.ts";
 import { DeviceState } from "./device-state.ts";
@@ -15,13 +18,24 @@ export interface NodeFolders {
   readonly runDir: string;
 }
 
+/** What both of the kubelet's APIs build on. */
+export interface PluginCore {
+  readonly deviceState: DeviceState;
+  readonly allocator: Allocator;
+  readonly nodes: DeviceNodes;
+  readonly socketFolder: string;
+  /** These must hear each snapshot before the API's own output does. */
+  readonly outputs: readonly Output[];
+}
+
 /** Makes this process the node's only plugin: two would each hand out the same devices. */
 export function openDeviceState(
   api: PluginApi,
   { kubeletDir, runDir }: NodeFolders,
   calls: SystemCalls,
   status: Status,
-): { deviceState: DeviceState; socketFolder: string } {
+): PluginCore {
+  const now = (): number => performance.now();
   const socketFolder = `${kubeletDir}/plugins_registry/hwlabel`;
   try {
     mkdirSync(runDir, { recursive: true });
@@ -32,15 +46,12 @@ export function openDeviceState(
     if (!codeOf(error)) throw error;
     throw new Failure(`${messageOf(error)}; the plugin needs uid 0, and to write in ${runDir} and ${socketFolder}`);
   }
-  const deviceState = new DeviceState({
-    api,
-    nodes: new DeviceNodes(runDir, calls.makeNode),
-    // The kubelet's watcher passes over a name that starts with a dot.
-    record: new Checkpoint(`${socketFolder}/.record.json`, status),
-    listAllocations: () => listAllocations(kubeletDir),
-    status,
-    now: () => performance.now(),
-  });
-  registerMetrics(status.registry, deviceState);
-  return { deviceState, socketFolder };
+  const nodes = new DeviceNodes(runDir, calls.makeNode);
+  // The kubelet's watcher ignores a name that starts with a dot.
+  const checkpoint = new Checkpoint(`${socketFolder}/.record.json`, status);
+  const deviceState = new DeviceState({ api, nodes, checkpoint, status, now });
+  const holders = new HolderSync(deviceState, () => listAllocations(kubeletDir), { status, now });
+  const allocator = new Allocator(deviceState, holders, nodes);
+  registerMetrics(status.registry, deviceState, allocator);
+  return { deviceState, allocator, nodes, socketFolder, outputs: [deviceState, holders] };
 }

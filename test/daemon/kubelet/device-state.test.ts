@@ -14,7 +14,7 @@ async function holding(stick: Stick, ...config: Parameters<typeof create>) {
   const node = await create(...config);
   node.machine.plug(stick, "0/1");
   const [id] = await node.settle();
-  return { node, id, container: node.allocate(id), starts: () => node.deviceState.check([id]) };
+  return { node, id, container: node.allocate(id), starts: () => node.allocator.check([id]) };
 }
 
 test.each([
@@ -79,9 +79,9 @@ test("an absent device is forgotten after ten minutes, unless it is held", async
   await node.settle();
   for (const stick of [mine, spare]) node.machine.unplug(stick);
   await node.settle();
-  expect(node.deviceState.shares).toHaveLength(2);
+  expect(node.shares()).toHaveLength(2);
   await node.settle(ELEVEN_MINUTES);
-  expect(node.deviceState.shares).toMatchObject([{ id, available: false }]);
+  expect(node.shares()).toMatchObject([{ id, available: false }]);
 });
 
 test("a scan that cannot read a stick withdraws nothing, but lets no container start on trust", async () => {
@@ -121,7 +121,7 @@ test("a held stick that the kernel blocks stays listed as unusable, and its cont
   const { node, id, container, starts } = await holding(mine);
   node.machine.sysfs.write(node.machine.whereIs(mine).folder, { authorized: "0" });
   await node.scan();
-  expect(node.deviceState.shares).toMatchObject([{ id, available: false }]);
+  expect(node.shares()).toMatchObject([{ id, available: false }]);
   expect(starts).toThrow("is blocked");
   expect(container.owners()).toEqual(new Set());
 });
@@ -146,7 +146,7 @@ test("lowering shares gives no new holder until enough have ended", async () => 
   const [second, third] = [node.allocate(ids[1]), node.allocate(ids[2])];
   await node.configure({ rules: [METER], offer: ["meter"] });
   expect(await node.settle()).toEqual([]);
-  expect(() => node.deviceState.check([ids[2]])).not.toThrow();
+  expect(() => node.allocator.check([ids[2]])).not.toThrow();
   second.end();
   expect(await node.settle()).toEqual([]);
   third.end();

@@ -100,7 +100,7 @@ async function createWorld(dir: string, tally: Record<string, number>) {
       await look(other);
       if (!container) return;
       try {
-        node.deviceState.check(container.ids);
+        node.allocator.check(container.ids);
       } catch {
         tally.refused++;
         return;
@@ -142,7 +142,7 @@ async function createWorld(dir: string, tally: Record<string, number>) {
       await look();
       containers.forEach(checkPaths);
       for (const container of containers.filter(({ own }) => plugged().includes(own as Stick))) {
-        node.deviceState.check(container.ids);
+        node.allocator.check(container.ids);
         expectStarts(container);
       }
       for (const container of containers) container.end();

@@ -41,7 +41,7 @@ export async function createRig(config: object) {
     const running = runDaemon({
       config: new LiveConfig(await loadConfig(sources), sources, status),
       scanner: new Scanner({ platform: "linux", execPath: "", distDir: "" }),
-      outputs: [parts.deviceState, output({ ...parts, status, now: () => performance.now() })],
+      outputs: [...parts.outputs, output({ ...parts, status, now: () => performance.now() })],
       status,
       signal: ended.signal,
     });

@@ -1,7 +1,9 @@
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { loadConfig } from "../../../agent/config/config.ts";
 import type { Allocation } from "../../../agent/daemon/kubelet/allocation/allocations.ts";
+import { Allocator } from "../../../agent/daemon/kubelet/allocation/allocator.ts";
 import { Checkpoint } from "../../../agent/daemon/kubelet/allocation/checkpoint.ts";
+import { HolderSync } from "../../../agent/daemon/kubelet/allocation/holder-sync.ts";
 import { DeviceNodes } from "../../../agent/daemon/kubelet/container/device-nodes.ts";
 import { DeviceState } from "../../../agent/daemon/kubelet/device-state.ts";
 import { snapshotOf } from "../../../agent/daemon/snapshot.ts";
@@ -12,7 +14,7 @@ import { Status } from "../../../agent/telemetry/status.ts";
 import { makeNode, numberAt } from "./fake-kubelet.ts";
 import { Machine } from "./machine.ts";
 
-/** The handover with no loop around it: the test says when it scans, and what time it is. */
+/** The plugin's core with no loop around it: the test says when it scans, and what time it is. */
 export async function createStepped(dir: string, content: object, sysfsRoot = `${dir}/sys`) {
   const machine = new Machine(`${dir}/sys`);
   const scanner = new Scanner({ platform: "linux", execPath: "", distDir: "" });
@@ -25,27 +27,23 @@ export async function createStepped(dir: string, content: object, sysfsRoot = `$
   const listed = new Set<Allocation>();
   const open = () => {
     const status = new Status(createLogger("silent", () => {}));
-    const [nodes, record] = [new DeviceNodes(`${dir}/run`, makeNode), new Checkpoint(`${dir}/record.json`, status)];
-    return new DeviceState({
-      api: "device-plugin",
-      nodes,
-      record,
-      status,
-      now: () => now,
-      listAllocations: async () => [...listed],
-    });
+    const nodes = new DeviceNodes(`${dir}/run`, makeNode);
+    const parts = { nodes, checkpoint: new Checkpoint(`${dir}/record.json`, status), status, now: () => now };
+    const deviceState = new DeviceState({ api: "device-plugin", ...parts });
+    const holders = new HolderSync(deviceState, async () => [...listed], parts);
+    return { deviceState, holders, nodes, allocator: new Allocator(deviceState, holders, nodes) };
   };
 
   const stepped = {
     machine,
-    deviceState: open(),
+    ...open(),
 
     async configure(next: object) {
       config = await load(next);
     },
 
     restart() {
-      stepped.deviceState = open();
+      Object.assign(stepped, open());
     },
 
     /** What a reboot does to /run. */
@@ -57,6 +55,7 @@ export async function createStepped(dir: string, content: object, sysfsRoot = `$
     async scan(alter = (scan: Scan) => scan) {
       stepped.deviceState.observe(snapshotOf(alter(await scanner.scan(config.scan)), config), config);
       await stepped.deviceState.reconcile();
+      await stepped.holders.reconcile();
     },
 
     /** Scans until arrivals are confirmed and settled, and ended holders are gone. Gives the available shares. */
@@ -67,11 +66,17 @@ export async function createStepped(dir: string, content: object, sysfsRoot = `$
       return stepped.available();
     },
 
-    available: () => (stepped.deviceState.shares ?? []).filter((share) => share.available).map(({ id }) => id),
+    shares: () => [...(stepped.deviceState.shares?.values() ?? [])],
+
+    available: () =>
+      stepped
+        .shares()
+        .filter((share) => share.available)
+        .map(({ id }) => id),
 
     allocate(...ids: string[]) {
-      const edits = stepped.deviceState.hold(ids);
-      const holds = stepped.deviceState.holds.slice(-ids.length).map((hold) => ({ ...hold, slots: [] }));
+      const edits = stepped.allocator.allocate(ids);
+      const holds = stepped.deviceState.allocations.all.slice(-ids.length).map((hold) => ({ ...hold, slots: [] }));
       for (const hold of holds) listed.add(hold);
       const numbers = () =>
         Object.fromEntries(edits.devices.map((node) => [node.containerPath, numberAt(node.hostPath)]));

@@ -1,51 +1,59 @@
 import type { OfferedDevice } from "../discovery/device-registry.ts";
-import { overlap } from "../discovery/observed-devices.ts";
+import { describeLocation, overlap } from "../discovery/observed-devices.ts";
 import type { KnownDevice } from "../discovery/recognise.ts";
-import { type Allocation, keyOfShare, type PluginApi } from "./allocations.ts";
+import { type Allocation, type Allocations, keyOfShare } from "./allocations.ts";
 
 /** What the kubelet or the scheduler hands out: a device has one for each holder that it may have. */
 export interface Share {
   /** A DNS label that lasts as long as the device's key. */
   readonly id: string;
   readonly name: string;
+  /** `hwlabel/zigbee` */
+  readonly resource: string;
   readonly device: OfferedDevice;
+  /** Its holder under this resource and API. */
+  readonly allocation?: Allocation;
   /** The device is usable, and nothing conflicts. */
   readonly available: boolean;
   /** Why it may get no new holder, as the end of a sentence about its device. */
   readonly conflict?: string;
 }
 
-export interface Accounts {
-  readonly api: PluginApi;
-  readonly prefix: string;
-  readonly holds: readonly Allocation[];
-  readonly known: readonly KnownDevice[];
-}
-
 /**
  * Kubernetes counts holders by resource and ID alone. After a change of the name, the prefix, the API or `shares`,
- * it would count a device's earlier holders nowhere, so their shares are kept back until they have gone.
+ * it would not count a device's earlier holders, so their shares are kept back until they have gone.
  */
-export function sharesOf(device: OfferedDevice, { api, prefix, holds, known }: Accounts): Share[] {
-  const { key, offer } = device;
+export function sharesOf(
+  device: OfferedDevice,
+  prefix: string,
+  allocations: Allocations,
+  known: readonly KnownDevice[],
+): Share[] {
+  const [{ key, offer }, { api }] = [device, allocations];
+  const resource = `${prefix}/${offer.name}`;
   const itself = known.find((other) => other.key === key);
-  const kin = new Set(known.filter((other) => itself && overlap(itself, other)).map((other) => other.key)).add(key);
-  const onIt = holds.filter(({ id }) => kin.has(keyOfShare(id) ?? ""));
-  const foreign = onIt.find(
-    (hold) => hold.api !== api || hold.resource !== `${prefix}/${offer.name}` || keyOfShare(hold.id) !== key,
-  );
-  const held = new Set(onIt.filter((hold) => hold !== foreign && keyOfShare(hold.id) === key).map(({ id }) => id));
-  const ids = Array.from({ length: offer.shares }, (_, index) => `${key}-${index}`);
-  const surplus = [...held].filter((id) => !ids.includes(id));
-  const open = new Set(ids.filter((id) => !held.has(id)).slice(0, Math.max(0, offer.shares - held.size)));
+  const overlapping = known.filter((other) => other.key !== key && itself && overlap(itself, other));
+  const isOwn = (other: Allocation): boolean =>
+    other.api === api && other.resource === resource && keyOfShare(other.id) === key;
+  const all = [device, ...overlapping].flatMap((each) => allocations.ofDevice(each.key));
+  const foreign = all.find((allocation) => !isOwn(allocation));
+  const held = new Map(all.filter(isOwn).map((allocation) => [allocation.id, allocation]));
+  const ids = new Set(Array.from({ length: offer.shares }, (_, index) => `${key}-${index}`));
+  const open = new Set([...ids].filter((id) => !held.has(id)).slice(0, Math.max(0, offer.shares - held.size)));
 
   const conflictOf = (id: string): string | undefined => {
     if (foreign) return `is still held ${foreign.api === api ? `as ${foreign.resource}` : `through ${foreign.api}`}`;
-    const fits = open.has(id) || (held.has(id) && held.size <= offer.shares && !surplus.includes(id));
+    const fits = open.has(id) || (held.has(id) && held.size <= offer.shares && ids.has(id));
     return fits ? undefined : `has as many holders as its ${offer.shares} shares allow`;
   };
-  return [...ids, ...surplus].map((id) => {
+  return [...new Set([...ids, ...allocations.ofDevice(key).map(({ id }) => id)])].map((id) => {
     const conflict = conflictOf(id);
-    return { id, name: offer.name, device, conflict, available: !conflict && !device.trouble };
+    const available = !conflict && !device.trouble;
+    return { id, name: offer.name, resource, device, allocation: held.get(id), conflict, available };
   });
+}
+
+/** A whole sentence, such as `hwlabel/zigbee: the device 10c4:ea60 at 1-2 is not plugged in`. */
+export function describeShare({ resource, device: { device, key } }: Share, predicate: string): string {
+  return `${resource}: the device ${device ? describeLocation(device) : key} ${predicate}`;
 }

@@ -1,21 +1,12 @@
-import {
-  chmodSync,
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readlinkSync,
-  realpathSync,
-  renameSync,
-  rmSync,
-  symlinkSync,
-} from "node:fs";
+import { chmodSync, existsSync, mkdirSync, realpathSync, renameSync, rmSync } from "node:fs";
 import { dirname, relative, resolve } from "node:path";
 import type { Sysfs } from "../../../devices/sysfs.ts";
 import { messageOf } from "../../../text/errors.ts";
-import { type Allocation, keyOfShare } from "../allocation/allocations.ts";
+import type { Allocations } from "../allocation/allocations.ts";
 import type { DeviceContents, SlottedFile } from "../discovery/contents.ts";
 import type { OfferedDevice } from "../discovery/device-registry.ts";
-import { rawUsbPath } from "./container-paths.ts";
+import { ensureLink, prune } from "./links.ts";
+import { RawUsbFolder } from "./raw-usb.ts";
 import type { SystemCalls } from "./system-calls.ts";
 
 export interface NodesWanted {
@@ -31,11 +22,11 @@ const NO_DEVICE = "c0:1";
  * A libusb program takes a device from its kernel driver, whose files then go. Its container must still start again,
  * so those files get a stand-in.
  */
-export function nodesWanted(devices: readonly OfferedDevice[], holds: readonly Allocation[]): NodesWanted[] {
+export function nodesWanted(devices: readonly OfferedDevice[], allocations: Allocations): NodesWanted[] {
   return devices.flatMap(({ key, contents, files, trouble }) => {
     if (trouble || !contents) return [];
     const has = (slot: string): boolean => files.some((file) => file.slot === slot);
-    const raw = holds.filter(({ id, slots }) => has("usb") && keyOfShare(id) === key && slots.includes("usb"));
+    const raw = allocations.ofDevice(key).filter(({ slots }) => has("usb") && slots.includes("usb"));
     const lost = [...new Set(raw.flatMap(({ slots }) => slots))].filter((slot) => !has(slot));
     const standIns = lost.map((slot) => ({ slot, number: NO_DEVICE, folder: "", path: "" }));
     return [{ key, contents, files: [...files, ...standIns] }];
@@ -47,20 +38,18 @@ export function nodesWanted(devices: readonly OfferedDevice[], holds: readonly A
  *
  *     nodes/c188:0/node   open to any uid, in a folder that only root may enter
  *     devices/KEY/SLOT -> /sys/devices/[...]/1-3/../[...]/dev/char/189:3/1-3:1.0/ttyUSB0/tty/ttyUSB0/../[...]/nodes/c188:0
- *     usb/001/004      -> /dev/hwlabel/.usb/KEY, a path that only the device's holders have
  *
  * A slot's link passes through the device's port, and then through the file's witness. So the kernel breaks it as the
  * device leaves or its bus is renumbered, before another can take its number, and whether or not the plugin hears.
  */
 export class DeviceNodes {
+  readonly rawUsb: RawUsbFolder;
+
   constructor(
     private readonly root: string,
     private readonly makeNode: SystemCalls["makeNode"],
-  ) {}
-
-  /** What a holder of raw USB has at /dev/bus/usb. Running containers have it mounted, so it is never replaced. */
-  get usbFolder(): string {
-    return `${this.root}/usb`;
+  ) {
+    this.rawUsb = new RawUsbFolder(`${root}/usb`);
   }
 
   hostPath(key: string, slot: string): string {
@@ -71,7 +60,7 @@ export class DeviceNodes {
     return existsSync(this.hostPath(key, slot));
   }
 
-  /** Leaves these and no others. Gives what went wrong, by key. */
+  /** Makes these nodes and removes all others. Returns what went wrong, by key. */
   keep(wanted: readonly NodesWanted[], sysfs: Sysfs): Map<string, string> {
     const kept = new Set<string>();
     const failures = new Map<string, string>();
@@ -93,9 +82,8 @@ export class DeviceNodes {
       const node = this.#node(number);
       const back = relative(`${real}/${folder}`, "/");
       const passage = `${throughPort}${witnessOf(sysfs, contents, folder)}/${back}${dirname(node)}`;
-      const made = [node, link(dirname(this.hostPath(key, slot)), passage)];
-      if (slot !== "usb") return made;
-      return [...made, link(path.replace("/dev/bus/usb", this.usbFolder), rawUsbPath(key))];
+      const made = [node, ensureLink(dirname(this.hostPath(key, slot)), passage)];
+      return slot === "usb" ? [...made, this.rawUsb.add(key, path)] : made;
     });
   }
 
@@ -115,28 +103,4 @@ export class DeviceNodes {
 export function witnessOf(sysfs: Sysfs, { address, folder }: DeviceContents, fileFolder: string): string {
   // A recorded tree may lack the folder dev/char. A kernel never does.
   return resolve(sysfs.root, address && sysfs.exists("dev/char") ? `dev/char/${address}` : folder, fileFolder);
-}
-
-function link(path: string, target: string): string {
-  try {
-    if (readlinkSync(path) === target) return path;
-  } catch {
-    mkdirSync(dirname(path), { recursive: true });
-    // Whatever the umask, any uid must be able to look into the mounted folder of USB links.
-    for (const folder of [dirname(path), dirname(dirname(path))]) chmodSync(folder, 0o755);
-  }
-  rmSync(`${path}.new`, { force: true });
-  symlinkSync(target, `${path}.new`);
-  renameSync(`${path}.new`, path);
-  return path;
-}
-
-/** All that is kept lies two levels down. */
-function prune(top: string, kept: ReadonlySet<string>): void {
-  for (const folder of existsSync(top) ? readdirSync(top) : []) {
-    const paths = readdirSync(`${top}/${folder}`).map((name) => `${top}/${folder}/${name}`);
-    const stale = paths.filter((path) => !kept.has(path));
-    for (const path of stale.length === paths.length ? [`${top}/${folder}`] : stale)
-      rmSync(path, { recursive: true, force: true });
-  }
 }

@@ -10,19 +10,18 @@ const UNWATCHED_MS = 30_000;
 export class DevicePluginOutput implements Output {
   readonly #resources = new Map<string, ResourceServer>();
   readonly #unwatchedSince = new WeakMap<ResourceServer, number>();
-  #flush = (): void => {};
+  #requeue = (): void => {};
   #stopped = false;
 
   constructor(private readonly parts: ResourceServerParts & { readonly now: () => number }) {}
 
   start({ requeue }: Controls): void {
-    this.#flush = requeue;
+    this.#requeue = requeue;
     this.parts.deviceState.onChange(() => {
       for (const resource of this.#resources.values()) resource.announce();
     });
   }
 
-  /** The handover, which comes first, has taken it. */
   observe(): void {}
 
   async reconcile(): Promise<number | undefined> {
@@ -54,7 +53,7 @@ export class DevicePluginOutput implements Output {
   async #serve(resource: string, name: string): Promise<void> {
     if (this.#stopped) return;
     const { status, now, socketFolder } = this.parts;
-    const served = this.#resources.get(resource) ?? new ResourceServer(resource, name, this.parts, this.#flush);
+    const served = this.#resources.get(resource) ?? new ResourceServer(resource, name, this.parts, this.#requeue);
     this.#resources.set(resource, served);
     served.announce();
     const since = this.#unwatchedSince.get(served) ?? now();

@@ -1,6 +1,7 @@
 import type { Writable } from "node:stream";
 import type { Status } from "../../../telemetry/status.ts";
 import { Failure, messageOf } from "../../../text/errors.ts";
+import type { Allocator } from "../allocation/allocator.ts";
 import { DevicePlugin } from "../api/device_plugin_pb.ts";
 import type { DeviceState } from "../device-state.ts";
 import { type Implementation, implement } from "../grpc/grpc.ts";
@@ -9,6 +10,7 @@ import { preferredShares } from "./preference.ts";
 
 export interface ResourceServerParts {
   readonly deviceState: DeviceState;
+  readonly allocator: Allocator;
   readonly socketFolder: string;
   readonly status: Status;
 }
@@ -54,12 +56,12 @@ export class ResourceServer {
 
   /** An absent device stays in the list: one that is left out goes on reading Healthy in its pod's status. */
   #list(): { devices: { id: string; health: string }[] } {
-    const shares = this.parts.deviceState.shares?.filter(({ name }) => name === this.name) ?? [];
+    const shares = this.parts.deviceState.sharesNamed(this.name);
     return { devices: shares.map(({ id, available }) => ({ id, health: available ? "Healthy" : "Unhealthy" })) };
   }
 
   #service(): Implementation {
-    const { deviceState } = this.parts;
+    const { allocator } = this.parts;
     return implement(DevicePlugin, {
       getDevicePluginOptions: () => ({ preStartRequired: true, getPreferredAllocationAvailable: true }),
       listAndWatch: (stream) => {
@@ -74,8 +76,8 @@ export class ResourceServer {
         })),
       }),
       allocate: async ({ containers }) => {
-        await deviceState.refresh();
-        const edits = containers.map(({ ids }) => this.#ifOwn(ids, () => deviceState.hold(ids)));
+        await allocator.refresh();
+        const edits = containers.map(({ ids }) => this.#ifOwn(ids, () => allocator.allocate(ids)));
         return {
           containers: edits.map(({ devices, mounts }) => ({
             devices: devices.map((device) => ({ ...device, permissions: "rw" })),
@@ -84,8 +86,8 @@ export class ResourceServer {
         };
       },
       preStartContainer: async ({ ids }) => {
-        await deviceState.refresh();
-        this.#ifOwn(ids, () => deviceState.check(ids));
+        await allocator.refresh();
+        this.#ifOwn(ids, () => allocator.check(ids));
         return {};
       },
     });
@@ -93,10 +95,11 @@ export class ResourceServer {
 
   #ifOwn<Result>(ids: readonly string[], work: () => Result): Result {
     const { deviceState, status } = this.parts;
-    const resourceOf = (name: string): string => `${deviceState.prefix}/${name}`;
     try {
-      const moved = deviceState.shares?.find(({ id, name }) => ids.includes(id) && resourceOf(name) !== this.resource);
-      if (moved) throw new Failure(`${this.resource}: the device is offered as ${resourceOf(moved.name)} instead`);
+      const moved = ids
+        .map((id) => deviceState.shares?.get(id))
+        .find((share) => share && share.resource !== this.resource);
+      if (moved) throw new Failure(`${this.resource}: the device is offered as ${moved.resource} instead`);
       const result = work();
       status.logOnce(`refusal ${this.resource}`, "warn", []);
       return result;

@@ -1,5 +1,5 @@
 import { keyOfShare } from "../allocation/allocations.ts";
-import type { ContainerEdits } from "../device-state.ts";
+import type { ContainerEdits } from "../container/container-edits.ts";
 
 // A CDI vendor must start with a letter, which a prefix need not, and a node has only one plugin.
 const KIND = "hwlabel/claim";
@@ -37,7 +37,7 @@ function specOf(entries: readonly (readonly [name: string, containerEdits: objec
  * cannot start, even if the plugin is down and another device has taken the number.
  */
 function containerEdits(id: string, { devices, mounts }: ContainerEdits): object {
-  const witnesses = new Map(devices.map(({ number, witness }) => [number, witness]));
+  const witnesses = new Map(devices.flatMap(({ number, witness }) => (witness ? [[number, witness]] : [])));
   const guards = [...witnesses].map(([number, witness]) => ({
     hostPath: `${witness}/dev`,
     containerPath: `/dev/hwlabel/.present/${keyOfShare(id)}-${number}`,

@@ -44,7 +44,7 @@ export function claimService(pool: Pool, parts: ClaimServiceParts): Implementati
         const results = await allocationOf(claim, pool, client);
         await parts.getReady();
         const ids = results.map(({ device }) => device);
-        prepared.add(claim.uid, ids, neighboursOf(claim, claims, containers));
+        prepared.add(claim.uid, ids, siblingsOf(claim, claims, containers));
         status.log.info({ claim: nameOf(claim), devices: ids }, "prepared");
         return {
           devices: results.map(({ request, device }) => ({
@@ -78,7 +78,7 @@ async function allocationOf(claim: Claim, { driver, node }: Pool, client: ApiCli
 }
 
 /** The claims that share a container with this one. Without the kubelet's list, all of the same pod's call may. */
-function neighboursOf(claim: Claim, batch: readonly Claim[], containers: readonly PodList_Container[]) {
+function siblingsOf(claim: Claim, batch: readonly Claim[], containers: readonly PodList_Container[]) {
   const together = containers
     .filter(({ claims }) => claims.some((other) => nameOf(other) === nameOf(claim)))
     .flatMap(({ claims }) => claims);

@@ -1,11 +1,10 @@
-import type { Config } from "../../../config/config.ts";
-import { Sysfs } from "../../../devices/sysfs.ts";
+import type { Sysfs } from "../../../devices/sysfs.ts";
 import type { ApiClient } from "../../../kube/client.ts";
 import type { SliceDevice } from "../../../kube/types/resource.ts";
 import type { Status } from "../../../telemetry/status.ts";
 import { Failure, messageOf } from "../../../text/errors.ts";
 import type { Controls, Output } from "../../output.ts";
-import type { Snapshot } from "../../snapshot.ts";
+import type { Allocator } from "../allocation/allocator.ts";
 import type { DeviceState } from "../device-state.ts";
 import { PluginSocket } from "../grpc/plugin-socket.ts";
 import { listContainers } from "../grpc/pod-resources.ts";
@@ -17,6 +16,7 @@ import { Slices } from "./slices.ts";
 
 export interface DraParts {
   readonly deviceState: DeviceState;
+  readonly allocator: Allocator;
   readonly client: ApiClient;
   readonly node: string;
   readonly socketFolder: string;
@@ -36,11 +36,9 @@ export class DraOutput implements Output {
   readonly #sockets = new Map<string, { readonly socket: PluginSocket; readonly since: number }>();
   #controls: Controls | undefined;
   #slices: Slices | undefined;
-  #sysfs: Sysfs | undefined;
-  #complete = false;
 
   constructor(private readonly parts: DraParts) {
-    this.#prepared = new PreparedClaims(parts.deviceState, new CdiFolder(parts.cdiDir), parts.status);
+    this.#prepared = new PreparedClaims(parts.deviceState, parts.allocator, new CdiFolder(parts.cdiDir), parts.status);
   }
 
   start(controls: Controls): void {
@@ -49,16 +47,11 @@ export class DraOutput implements Output {
     this.parts.deviceState.onChange(controls.requeue);
   }
 
-  observe({ complete }: Snapshot, { scan }: Config): void {
-    this.#complete = complete;
-    if (this.#sysfs?.root !== scan.sysfsRoot) this.#sysfs = new Sysfs(scan.sysfsRoot);
-  }
+  observe(): void {}
 
   async reconcile(): Promise<number | undefined> {
     const { deviceState, client, node, status, now } = this.parts;
-    // The handover tells of a change from within its own `take`, which comes before this output's.
-    await undefined;
-    const [controls, sysfs] = [this.#controls, this.#sysfs];
+    const [controls, { sysfs }] = [this.#controls, deviceState];
     if (!deviceState.shares || !controls || !sysfs) return undefined;
     if (this.#slices?.pool.driver !== deviceState.prefix) {
       this.#slices?.close();
@@ -69,14 +62,14 @@ export class DraOutput implements Output {
       );
     }
     const slices = this.#slices;
-    if (!this.#prepared.inStep) this.#prepared.writeSpecs();
+    if (!this.#prepared.upToDate) this.#prepared.writeSpecs();
     await this.#serveDrivers();
     const publishAt = await slices.publish(() => this.#wanted(slices.published, sysfs));
 
     const registered = this.#sockets.get(slices.pool.driver)?.socket.registered ?? false;
-    const serving = registered && slices.upToDate && !slices.cdi?.refusal && this.#prepared.inStep;
+    const serving = registered && slices.upToDate && !slices.cdi?.refusal && this.#prepared.upToDate;
     deviceState.noteRegistered(serving ? deviceState.offers.map(({ name }) => name) : []);
-    if (registered && this.#prepared.inStep) return publishAt;
+    if (registered && this.#prepared.upToDate) return publishAt;
     return Math.min(publishAt ?? Number.POSITIVE_INFINITY, now() + RETRY_MS);
   }
 
@@ -86,15 +79,16 @@ export class DraOutput implements Output {
   }
 
   #wanted(published: readonly SliceDevice[], sysfs: Sysfs): SliceDevice[] {
-    const { shares = [], offers } = this.parts.deviceState;
+    const { offers, complete } = this.parts.deviceState;
+    const shares = [...(this.parts.deviceState.shares?.values() ?? [])];
     const names = offers.map(({ name }) => name);
-    return inOrderOfUse([...(this.#complete ? [] : unread(published, shares, names)), ...sliceDevices(shares, sysfs)]);
+    return inOrderOfUse([...(complete ? [] : unread(published, shares, names)), ...sliceDevices(shares, sysfs)]);
   }
 
   /** After a change of the prefix the old driver stays while it has claims, since no pod of theirs could end without it. */
   async #serveDrivers(): Promise<void> {
     const { deviceState, status, socketFolder, now } = this.parts;
-    const holding = deviceState.holds.flatMap(({ claim, resource }) => (claim ? resource.split("/", 1) : []));
+    const holding = deviceState.allocations.all.flatMap(({ claim, resource }) => (claim ? resource.split("/", 1) : []));
     const drivers = new Set([deviceState.prefix, ...holding]);
     const troubles: string[] = [];
     for (const [driver, { socket }] of this.#sockets) {
@@ -119,9 +113,9 @@ export class DraOutput implements Output {
   }
 
   #socketFor(driver: string): PluginSocket {
-    const { deviceState, client, node, kubeletDir, socketFolder, status } = this.parts;
+    const { deviceState, allocator, client, node, kubeletDir, socketFolder, status } = this.parts;
     const getReady = async (): Promise<void> => {
-      await deviceState.refresh();
+      await allocator.refresh();
       if (driver !== deviceState.prefix) throw new Failure(`the driver ${driver} is now called ${deviceState.prefix}`);
       if (this.#slices?.cdi?.refusal) throw new Failure(this.#slices.cdi.refusal);
     };

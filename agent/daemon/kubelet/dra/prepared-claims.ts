@@ -1,7 +1,9 @@
 import type { Status } from "../../../telemetry/status.ts";
 import { Failure, messageOf } from "../../../text/errors.ts";
 import { type Allocation, keyOfShare } from "../allocation/allocations.ts";
-import type { ContainerEdits, DeviceState } from "../device-state.ts";
+import type { Allocator } from "../allocation/allocator.ts";
+import type { ContainerEdits } from "../container/container-edits.ts";
+import type { DeviceState } from "../device-state.ts";
 import type { CdiFolder } from "./cdi-folder.ts";
 import { cdiSpec, refusingSpec } from "./cdi-spec.ts";
 
@@ -14,36 +16,37 @@ export interface SiblingClaims {
 // It becomes part of a file's name and of a CDI name.
 const UID = /^[0-9a-z][0-9a-z-]*$/i;
 
-/** Keeps a true CDI spec for each claim that holds devices. All that it knows is in the handover's record. */
+/** Keeps a current CDI spec for each claim that holds devices. All that it knows comes from the allocations. */
 export class PreparedClaims {
   #failures: ReadonlyMap<string, string> = new Map();
 
   constructor(
     private readonly deviceState: DeviceState,
+    private readonly allocator: Allocator,
     private readonly folder: CdiFolder,
     private readonly status: Pick<Status, "logOnce">,
   ) {}
 
   /** False while a spec on disk may be out of date. */
-  inStep = true;
+  upToDate = true;
 
   /** Throws unless the claim now has all of these shares. A claim that is prepared again keeps its paths. */
-  add(claim: string, ids: readonly string[], neighbours: SiblingClaims): void {
+  add(claim: string, ids: readonly string[], siblings: SiblingClaims): void {
     if (!UID.test(claim)) throw new Failure(`${JSON.stringify(claim)} is not a UID`);
-    this.deviceState.check(ids);
-    const [before] = this.#holdsOf(claim);
-    this.deviceState.hold(ids, claim, before ? before.taken : this.#pathsOf(neighbours));
+    this.allocator.check(ids);
+    const [before] = this.#allocationsOf(claim);
+    this.allocator.allocate(ids, claim, before ? before.taken : this.#pathsOf(siblings));
     this.#confirm(claim);
   }
 
   remove(claim: string): void {
-    this.deviceState.release(claim);
+    this.allocator.release(claim);
     this.#confirm(claim);
   }
 
-  /** Runs at each change of the handover, before anything else can happen. */
+  /** Runs at each change of the device state, before any other request is served. */
   readonly writeSpecs = (): void => {
-    const claims = new Set(this.deviceState.holds.flatMap(({ claim }) => claim ?? []));
+    const claims = new Set(this.deviceState.allocations.all.flatMap(({ claim }) => claim ?? []));
     let troubles: string[];
     try {
       this.#failures = this.folder.keep(new Map([...claims].map((claim) => [claim, this.#specOf(claim)])));
@@ -53,7 +56,7 @@ export class PreparedClaims {
       this.#failures = new Map([...claims].map((claim) => [claim, trouble]));
       troubles = [trouble];
     }
-    this.inStep = troubles.length === 0;
+    this.upToDate = troubles.length === 0;
     this.status.logOnce("cdi", "error", troubles);
   };
 
@@ -63,32 +66,32 @@ export class PreparedClaims {
   }
 
   #specOf(claim: string): object {
-    const ids = this.#holdsOf(claim).map(({ id }) => id);
-    const obstacle = this.deviceState.obstacle(ids);
+    const ids = this.#allocationsOf(claim).map(({ id }) => id);
+    const obstacle = this.allocator.obstacle(ids);
     return obstacle ? refusingSpec(claim, ids, obstacle) : cdiSpec(claim, this.#editsOf(claim));
   }
 
-  /** Devices of one name are numbered in the order of the claim's requests, past the paths that its neighbours have. */
+  /** Devices of one name are numbered in the order of the claim's requests, past the paths that its siblings have. */
   #editsOf(claim: string): [string, ContainerEdits][] {
-    const holds = this.#holdsOf(claim);
+    const holds = this.#allocationsOf(claim);
     const taken = [...(holds[0]?.taken ?? [])];
     const oneOfEachDevice = new Map(holds.map(({ id }) => [keyOfShare(id), id]));
     return [...oneOfEachDevice.values()].map((id) => {
-      const edits = this.deviceState.editsFor([id], taken);
+      const edits = this.allocator.editsFor([id], taken);
       taken.push(...pathsIn(edits));
       return [id, edits];
     });
   }
 
   #pathsOf({ claims, ids }: SiblingClaims): string[] {
-    const holders = this.deviceState.holds.flatMap(({ id, claim }) =>
+    const holders = this.deviceState.allocations.all.flatMap(({ id, claim }) =>
       claim && (claims.includes(claim) || ids.includes(id)) ? [claim] : [],
     );
     return [...new Set(holders)].flatMap((claim) => this.#editsOf(claim).flatMap(([, edits]) => pathsIn(edits)));
   }
 
-  #holdsOf(claim: string): Allocation[] {
-    return this.deviceState.holds.filter((hold) => hold.claim === claim);
+  #allocationsOf(claim: string): Allocation[] {
+    return this.deviceState.allocations.all.filter((hold) => hold.claim === claim);
   }
 }
 

@@ -165,7 +165,12 @@ test("a device has the first name that matches it or a part of it, and no path o
     file("drm", 226, "dri/renderD128"),
   ]);
   const numbers = await given(node);
-  expect(node.deviceState.shares.map(({ name }) => name).sort()).toEqual(["port", "port", "port-1", "render"]);
+  expect(
+    node
+      .shares()
+      .map(({ name }) => name)
+      .sort(),
+  ).toEqual(["port", "port", "port-1", "render"]);
   expect(
     Object.keys(numbers)
       .filter((path) => !path.includes("by-id"))

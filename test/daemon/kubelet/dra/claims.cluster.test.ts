@@ -38,7 +38,7 @@ test("Prepare and Unprepare can be repeated, and leave nothing behind but other 
   await cluster.request("DELETE", `${CLAIMS}/${claim.name}`);
   for (let times = 0; times < 2; times++) expect(await rig.unprepare(claim)).toMatchObject([{ error: "" }]);
   expect(rig.specFiles()).toEqual(["nvidia.json"]);
-  expect(plugin.deviceState.holds).toEqual([]);
+  expect(plugin.deviceState.allocations.all).toEqual([]);
 });
 
 test("a container cannot start while its stick is away, and has it again when the tty numbers have swapped", async () => {
@@ -156,7 +156,7 @@ test("a claim that was replaced, or whose device is unknown, absent or elsewhere
     `its device ${idA} is on attic, and this is ${rig.node}`,
     "it has been allocated no device of hwlabel",
   ]);
-  expect([plugin.deviceState.holds, rig.specFiles()]).toEqual([[], []]);
+  expect([plugin.deviceState.allocations.all, rig.specFiles()]).toEqual([[], []]);
 });
 
 test("a spec that cannot be written fails the claim, which then recovers", async () => {

@@ -69,7 +69,7 @@ test("a plug or an unplug is one write, and a device that is not offered or a re
   rig.machine.plug(stick, "0/1");
   await rig.until(1);
   rig.machine.plug({ ...ftdi("C"), id: "1234:5678" }, "0/2");
-  await first.deviceState.refresh();
+  await first.allocator.refresh();
   await first.stop();
 
   const { status } = await rig.start();
@@ -145,7 +145,7 @@ test("a runtime that has no CDI is offered no device, and the plugin says why an
   await rig.kubelet.register("hwlabel");
 
   await waitFor("the empty pool", () => said(/^published$/).length);
-  const [outcome] = await rig.prepare(await rig.allocate([deviceState.shares[0].id]));
+  const [outcome] = await rig.prepare(await rig.allocate([deviceState.sharesNamed("meter")[0].id]));
 
   expect(outcome.error).toContain("containerd://1.6.20~ds1 has no CDI");
   expect(said(/has no CDI, and would/)[0].level).toBe("error");

@@ -1,0 +1,44 @@
+import type { Offer } from "../../../config/offer.ts";
+import type { Sysfs } from "../../../devices/sysfs.ts";
+import type { OfferedDevice } from "../discovery/device-registry.ts";
+import { containerPaths } from "./container-paths.ts";
+import { type DeviceNodes, witnessOf } from "./device-nodes.ts";
+
+export interface Mount {
+  readonly hostPath: string;
+  readonly containerPath: string;
+}
+
+export interface ContainerDevice extends Mount {
+  /** `c188:0` */
+  readonly number: string;
+  /** A folder of sysfs that disappears when the device is unplugged, and does not come back at a replug. */
+  readonly witness?: string;
+}
+
+/** What a container gets. The mounts are read-only. */
+export interface ContainerEdits {
+  readonly devices: readonly ContainerDevice[];
+  readonly mounts: readonly Mount[];
+}
+
+export function containerEdits(
+  devices: readonly OfferedDevice[],
+  { offers, sysfs }: { readonly offers: readonly Offer[]; readonly sysfs: Sysfs | undefined },
+  nodes: DeviceNodes,
+  taken?: readonly string[],
+): ContainerEdits {
+  const placed = offers.flatMap((offer) => {
+    const ofOffer = devices.filter((device) => device.offer.name === offer.name);
+    return containerPaths(offer, ofOffer, offers, taken);
+  });
+  return {
+    devices: placed.flatMap(({ key, file, paths }) => {
+      const contents = devices.find((device) => device.key === key)?.contents;
+      const witness = contents && sysfs && witnessOf(sysfs, contents, file.folder);
+      const hostPath = nodes.hostPath(key, file.slot);
+      return paths.map((containerPath) => ({ hostPath, containerPath, number: file.number, witness }));
+    }),
+    mounts: placed.some(({ file }) => file.kind === "usb") ? [nodes.rawUsb.mount] : [],
+  };
+}
