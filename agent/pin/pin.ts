@@ -70,11 +70,14 @@ function pinTarget(target: Target, request: PinRequest): { edits: readonly Edit[
     ...(edits.length > 0 ? editWarnings(target) : []),
     ...rolloutWarnings(target, request),
   ];
+  const leftovers = changes.flatMap((change) => change.leftovers ?? []);
   const { title } = target;
   const notes = [
     `${title} ${edits.length > 0 ? "now" : "already"} ${changes.map(({ state }) => state).join(", ")}`,
     ...edits.flatMap(({ note }) => note ?? []),
     ...warnings.map((warning) => `warning: ${title}: ${warning}`),
+    ...(leftovers.length > 0 ? [`${title} still has the following. Remove what was only for this device:`] : []),
+    ...leftovers.map((leftover) => `  - ${leftover}`),
   ];
   return { edits, notes };
 }

@@ -7,6 +7,7 @@ import { type Change, headingOf, type Target, type TargetContainer } from "../ta
 import { valueAt, withEdits } from "../yaml/data.ts";
 import { formatPath } from "../yaml/path.ts";
 import { CONTAINER } from "../yaml/shape.ts";
+import { leftoversOf } from "./leftovers.ts";
 
 /** Devices that a container asks a device plugin for. */
 export interface DeviceLimit {
@@ -42,7 +43,8 @@ export function requestDevice(target: Target, { resource, count }: DeviceLimit, 
 
   // Kubernetes wants the request of such a resource, if there is one, to equal its limit.
   const stale = Object.entries({ limits: limit, requests: request ?? wanted }).filter(([, had]) => had !== wanted);
-  if (stale.length === 0) return { state, edits: [], warnings: [] };
+  const leftovers = leftoversOf(target, container, resource);
+  if (stale.length === 0) return { state, edits: [], warnings: [], leftovers };
   const after = withEdits(
     before,
     stale.map(([group]) => ({ path: [group, resource], value: wanted })),
@@ -51,7 +53,7 @@ export function requestDevice(target: Target, { resource, count }: DeviceLimit, 
     .filter((other) => other !== container && !other.isInit && !container.isInit)
     .filter((other) => valueAt(optionOf(manifest, other, "resources"), ["limits", resource]))
     .map((other) => `container ${other.name} requests ${resource} too, and each container needs a device of its own`);
-  return { state, edits: [setOption(manifest, container, "resources", after)], warnings };
+  return { state, edits: [setOption(manifest, container, "resources", after)], warnings, leftovers };
 }
 
 /** An init container is chosen only by name. */

@@ -75,6 +75,7 @@ export function controllerTarget(release: Release, name: string): Target {
     title: `${resource.name ? `${referenceTo(resource)} ` : ""}controller ${name}`,
     pod: { path: [...path, "pod"], defaults: { path: [...valuesPath, "defaultPodOptions"], merge, exclusive: isOnly } },
     containers: containersOf(controller, path),
+    hostPaths: hostPathsOf(values, name),
     rollout: rolloutOf(controller),
     isPatch: patch,
     replicas: () => labels && { selector: { matchLabels: labels }, labels },
@@ -113,6 +114,15 @@ function containersOf(controller: unknown, path: Path): TargetContainer[] {
       path: [...path, group, name],
       defaults: isInit && !initsHaveDefaults ? undefined : defaults,
     }));
+  });
+}
+
+/** The chart mounts a volume in every controller, unless it has only `advancedMounts`, which name theirs. */
+function hostPathsOf(values: unknown, controller: string): string[] {
+  return enabledIn(valueAt(values, ["persistence"])).flatMap((name) => {
+    const field = (...steps: Path): unknown => valueAt(values, ["persistence", name, ...steps]);
+    const isMounted = field("globalMounts") || !field("advancedMounts") || field("advancedMounts", controller);
+    return isMounted ? [stringOrEmpty(field("hostPath") ?? field("volumeSpec", "hostPath", "path"))] : [];
   });
 }
 

@@ -13,6 +13,8 @@ export interface Target {
   /** What holds, or will hold, `affinity`. */
   readonly pod: OptionsMapping;
   readonly containers: readonly TargetContainer[];
+  /** The paths of the host that the pods have as volumes. */
+  readonly hostPaths: readonly string[];
   readonly rollout?: Rollout;
   /** Whether the file is laid over another, as a Kustomize patch or a second values file is. */
   readonly isPatch: boolean;
@@ -48,6 +50,8 @@ export interface Change {
   readonly state: string;
   readonly edits: readonly OptionEdit[];
   readonly warnings: readonly string[];
+  /** What the change may have made needless. */
+  readonly leftovers?: readonly string[];
 }
 
 /** How an error about a target begins. */

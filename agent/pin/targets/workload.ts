@@ -2,7 +2,7 @@ import { type LabelSelector, type Labels, requirementsOf } from "../../labels/se
 import { referenceTo } from "../../scheduling/cluster/pod.ts";
 import { UsageError } from "../../text/errors.ts";
 import type { Rollout } from "../edits/rollout.ts";
-import { hasEntries, isMapping, type Path, stringOrEmpty, valueAt } from "../yaml/data.ts";
+import { hasEntries, isMapping, itemsOf, type Path, stringOrEmpty, valueAt } from "../yaml/data.ts";
 import { placeOf } from "../yaml/manifest.ts";
 import { formatPath } from "../yaml/path.ts";
 import { checkShape, LABELS_SHAPE, SELECTOR, type Shape } from "../yaml/shape.ts";
@@ -45,6 +45,9 @@ export function targetAt(resource: ManifestObject, specPath: Path, { key }: Choi
     title: resource.kind && resource.name ? referenceTo(resource) : formatPath([...specPath, key]),
     pod: { path: specPath },
     containers: containersAt(resource, specPath),
+    hostPaths: itemsOf(valueAt(resource.manifest.data, [...specPath, "volumes"])).map((volume) =>
+      stringOrEmpty(valueAt(volume, ["hostPath", "path"])),
+    ),
     rollout: rolloutOf(resource),
     isPatch: isPatch(resource),
     replicas: () => replicasOf(resource, specPath),

@@ -33,6 +33,11 @@ export function hasEntries(value: unknown): value is object {
   return (Array.isArray(value) || isMapping(value)) && Object.keys(value).length > 0;
 }
 
+/** The items of a list, or the values of a mapping; none for any other value. */
+export function itemsOf(value: unknown): unknown[] {
+  return hasEntries(value) ? Object.values(value) : [];
+}
+
 export function startsWith(path: Path, start: Path): boolean {
   return start.every((step, index) => path[index] === step);
 }
