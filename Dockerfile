@@ -13,7 +13,7 @@ FROM --platform=$BUILDPLATFORM $BASE AS native
 ARG TARGETARCH
 WORKDIR /src
 COPY package.json package-lock.json ./
-# The usb package carries binaries for every platform, and libusb's source.
+# The bundle holds every other dependency. The usb package carries binaries for every platform, and libusb's source.
 RUN case "$TARGETARCH" in \
       amd64) cpu=x64 ;; \
       arm64) cpu=arm64 ;; \
@@ -21,9 +21,10 @@ RUN case "$TARGETARCH" in \
     esac \
  && npm ci --ignore-scripts --no-audit --no-fund --omit=dev --os=linux --cpu="$cpu" \
  && cd node_modules \
+ && find . -mindepth 1 -maxdepth 1 ! -name koffi ! -name @koromix ! -name usb ! -name node-gyp-build -exec rm -r {} + \
  && find usb/prebuilds -mindepth 1 -maxdepth 1 ! -name "linux-$cpu" -exec rm -r {} + \
  && find usb/libusb -mindepth 1 -maxdepth 1 ! -name COPYING -exec rm -r {} + \
- && rm -rf usb/prebuilds/*/*.musl.node @koromix/*/musl_* usb/src usb/test koffi/doc koffi/lib koffi/vendor node-addon-api @types \
+ && rm -rf usb/prebuilds/*/*.musl.node @koromix/*/musl_* usb/src usb/test koffi/doc koffi/lib koffi/vendor \
  && find . -type d -empty -delete \
  && ls usb/prebuilds/*/*.node @koromix/koffi-linux-"$cpu"/*/koffi.node
 

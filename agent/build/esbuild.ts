@@ -1,15 +1,21 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { build, transform } from "esbuild";
+import { billOfMaterials, bundledPackages, thirdPartyNotices } from "./third-party.ts";
 
 const agent = join(import.meta.dirname, "..");
+const root = join(agent, "..");
 
-/** Writes the executable and its lazily loaded chunks. Only the native modules stay outside. */
-export async function bundle(outdir: string): Promise<void> {
-  const { outputFiles } = await build({
+/** Writes the executable, its lazily loaded chunks, and what it owes to others. Only the native modules stay outside. */
+export async function bundle(outdir: string, { sourceMaps = true } = {}): Promise<void> {
+  const { outputFiles, metafile } = await build({
+    absWorkingDir: root,
     entryPoints: { hwlabel: join(agent, "main.ts"), "libusb-child": join(agent, "devices/libusb-child.ts") },
     outdir,
     write: false,
+    metafile: true,
+    // The second pass below reads an inline map, and carries it on.
+    sourcemap: sourceMaps && "inline",
     bundle: true,
     splitting: true,
     minify: true,
@@ -23,7 +29,8 @@ export async function bundle(outdir: string): Promise<void> {
   // esbuild splits only ES modules, but Node starts sooner and smaller without its ES module loader.
   mkdirSync(outdir, { recursive: true });
   for (const { path, text } of outputFiles) {
-    const { code } = await transform(text, {
+    const { code, map } = await transform(text, {
+      sourcemap: sourceMaps && "external",
       format: "cjs",
       target: "node20",
       minify: true,
@@ -33,7 +40,13 @@ export async function bundle(outdir: string): Promise<void> {
         ? 'const importMetaUrl=require("node:url").pathToFileURL(__filename).href;'
         : "",
     });
-    writeFileSync(path, code, { mode: basename(path) === "hwlabel.js" ? 0o755 : 0o644 });
+    if (map) writeFileSync(`${path}.map`, map);
+    const mapLink = map && `//# sourceMappingURL=${basename(path)}.map\n`;
+    writeFileSync(path, code + mapLink, { mode: basename(path) === "hwlabel.js" ? 0o755 : 0o644 });
   }
   writeFileSync(join(outdir, "package.json"), '{"type":"commonjs"}\n');
+
+  const packages = bundledPackages(metafile, root);
+  writeFileSync(join(outdir, "THIRD-PARTY-NOTICES.txt"), thirdPartyNotices(packages));
+  writeFileSync(join(outdir, "sbom.cdx.json"), `${JSON.stringify(billOfMaterials(packages, root), null, 2)}\n`);
 }

@@ -7,7 +7,7 @@ export default async function buildOnce() {
   const cache = join(import.meta.dirname, "../../node_modules/.cache");
   mkdirSync(cache, { recursive: true });
   const dist = mkdtempSync(join(cache, "hwlabel-dist-"));
-  await bundle(dist);
+  await bundle(dist, { sourceMaps: false });
   process.env.TEST_DIST = dist;
   return () => rmSync(dist, { recursive: true, force: true });
 }

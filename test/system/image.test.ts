@@ -45,6 +45,8 @@ describe("the amd64 image", () => {
     const modules = readdirSync(join(image.root, "app/node_modules")).filter((name) => !name.startsWith("."));
     expect(modules).toEqual(["@koromix", "koffi", "node-gyp-build", "usb"]);
     expect(image.natives).toEqual(["@koromix amd64", "usb amd64"]);
+    const legal = ["THIRD-PARTY-NOTICES.txt", "sbom.cdx.json", "hwlabel.js.map"];
+    expect(readdirSync(join(image.root, "app/dist"))).toEqual(expect.arrayContaining(legal));
   });
 
   test("can call into libc through koffi, and load libusb with its libudev", async () => {

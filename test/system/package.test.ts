@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { cpSync, mkdirSync, realpathSync } from "node:fs";
+import { cpSync, mkdirSync, readdirSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
@@ -70,6 +70,8 @@ test.each([
     );
     expect(await machine.labels()).toEqual(ADAPTER_LABELS);
     const program = realpathSync(join(prefix, bin, "hwlabel"));
+    const legal = ["THIRD-PARTY-NOTICES.txt", "sbom.cdx.json", "hwlabel.js.map"];
+    expect(readdirSync(dirname(program))).toEqual(expect.arrayContaining(legal));
     await machine.start([], { program }).waitForLog(/listening for kernel events/);
     const path = `PATH=${join(prefix, bin)}:${process.env.PATH}`;
     expect(
