@@ -9,6 +9,7 @@ const DEBIAN_PACKAGES = {
   ip: "iproute2",
   mke2fs: "e2fsprogs",
   modprobe: "kmod",
+  "qemu-system-aarch64": "qemu-system-arm",
   "qemu-system-x86_64": "qemu-system-x86",
   unshare: "util-linux",
 };
