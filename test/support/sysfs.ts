@@ -18,7 +18,7 @@ export interface FakeUsb {
 }
 
 /** Unpacks a recorded tree of test/fixtures into `dir`, and returns its root. */
-export function unpackSysfs(name: "homelab" | "qemu-hubs", dir: string) {
+export function unpackSysfs(name: "homelab" | "qemu-hubs" | "qemu-peripherals", dir: string) {
   execFileSync("tar", ["-xzf", join(import.meta.dirname, "../fixtures", name, "sys.tar.gz"), "-C", dir]);
   return join(dir, "sys");
 }

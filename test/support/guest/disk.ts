@@ -26,7 +26,8 @@ const MODULES = [
 const SPARE_MODULES = [
   ...["dummy_hcd", "libcomposite", "usb_f_acm", "usb_f_serial", "usb_f_hid", "usb_f_printer", "usb_f_ss_lb"],
   ...["usb_f_mass_storage", "usb_f_midi", "usb_f_ecm", "usb_f_fs"],
-  ...["cdc_acm", "cdc_ether", "usblp", "option", "cp210x", "ch341", "dvb_usb_rtl28xxu", "snd_usb_audio", "snd_seq"],
+  ...["cdc_acm", "cdc_ether", "usblp", "option", "cp210x", "ch341", "snd_usb_audio", "snd_seq"],
+  ...["dvb_usb_rtl28xxu", "rtl2832", "rtl2832_sdr", "r820t"],
   ...["evdev", "joydev", "uinput", "uhid", "bochs", "vgem", "virtio_gpu", "vivid", "i2c_dev", "i2c_stub"],
   ...["tun", "fuse", "loop", "sg", "nvme", "vfio_pci", "vfio_iommu_type1", "autofs4"],
 ];

@@ -1,6 +1,10 @@
 // USB devices that the guest's own kernel plays: dummy_hcd connects each configfs gadget to a USB bus of its own.
 // Unlike QEMU's devices, they take any IDs and any mix of interfaces. A reboot removes them.
 
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { quote } from "./shell.ts";
+
 const PORTS = 8;
 const CONFIGFS = "/sys/kernel/config/usb_gadget";
 
@@ -35,6 +39,17 @@ const FUNCTIONS = {
   disk: { type: "mass_storage", configure: "disk=$(mktemp); truncate -s 4M $disk; echo $disk >lun.0/file" },
   /** An interface for which the kernel has no driver. Its bulk endpoints send back what they get. */
   vendor: { type: "Loopback" },
+  /** With the IDs 0bda:2838, the kernel takes it for a TV stick, as it does a real RTL-SDR. A guest can have one. */
+  rtl2832u: {
+    type: "ffs",
+    driver: "dvb_usb_rtl28xxu",
+    configure: `
+      mkdir /run/gadgets/ffs
+      mount -t functionfs "\${PWD##*.}" /run/gadgets/ffs
+      echo ${quote(readFileSync(join(import.meta.dirname, "files/rtl2832u.cjs"), "utf8"))} >/run/gadgets/rtl2832u.cjs
+      node /run/gadgets/rtl2832u.cjs /run/gadgets/ffs/ep0 >/run/gadgets/rtl2832u.log 2>&1 &
+      until [ -e /run/gadgets/ffs/ep1 ]; do kill -0 $!; usleep 100000; done`,
+  },
 } satisfies Record<string, FunctionKind>;
 
 export interface Gadget {
@@ -149,8 +164,4 @@ function deviceAt(port: number) {
 /** configfs takes a value in one write. */
 function writeHex(hex: string, file: string) {
   return `echo ${hex} | xxd -r -p >/run/gadgets/bytes; cat /run/gadgets/bytes >${file}`;
-}
-
-function quote(text: string) {
-  return `'${text.replaceAll("'", "'\\''")}'`;
 }

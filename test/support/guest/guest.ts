@@ -10,8 +10,13 @@ import { GUEST_NETWORK, isolated, NETDEV, relayToApi } from "./network.ts";
 
 export type Guest = Awaited<ReturnType<typeof startGuest>>;
 
+export interface GuestOptions {
+  /** QEMU devices that cannot be plugged in later, such as virtio-gpu-pci. */
+  builtIn?: string[];
+}
+
 /** Boots Debian's kernel in QEMU. The guest reaches the API server at API_URL, and nothing else. */
-export async function startGuest(apiPort: number) {
+export async function startGuest(apiPort: number, { builtIn = [] }: GuestOptions = {}) {
   const qemu = hostProgram("qemu-system-x86_64");
   const disk = await guestDisk();
   const state = stateDir("hwlabel-guest-");
@@ -19,7 +24,8 @@ export async function startGuest(apiPort: number) {
   mkdirSync(share);
   chmodSync(share, 0o755);
   const [qmp, jobs, stream] = ["qmp", "jobs", "stream"].map((name) => openChannel(join(state.path, name)));
-  const [command, ...args] = isolated([qemu, ...qemuFlags(disk, share, { qmp, jobs, stream })]);
+  const devices = builtIn.flatMap((device) => ["-device", device]);
+  const [command, ...args] = isolated([qemu, ...qemuFlags(disk, share, { qmp, jobs, stream }), ...devices]);
   const machine = startDaemon(command, args, join(state.path, "qemu.log"), { ipc: true });
   relayToApi(machine.child, apiPort);
 

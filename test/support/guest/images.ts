@@ -34,7 +34,8 @@ export function buildThinProduct(guest: Guest) {
   };
   return buildImage(guest, [IMAGE_NAME], config, (root) => {
     copyProduct(join(root, "app"));
-    cpSync(join(import.meta.dirname, "files/usb-send"), join(root, "app/usb-send"));
+    for (const tool of ["usb-send", "usb-open"])
+      cpSync(join(import.meta.dirname, "files", tool), join(root, "app", tool));
     for (const folder of ["bin", "lib", "lib64"]) symlinkSync(`usr/${folder}`, join(root, folder));
   });
 }

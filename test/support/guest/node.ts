@@ -5,7 +5,7 @@ import { release } from "../../manifests/release.ts";
 import { startControlPlane } from "../control-plane/control-plane.ts";
 import { IMAGE_NAME } from "../image/image.ts";
 import { waitFor } from "../wait.ts";
-import { type Guest, startGuest } from "./guest.ts";
+import { type Guest, type GuestOptions, startGuest } from "./guest.ts";
 import { buildThinProduct } from "./images.ts";
 import { podLogs, startKubelet } from "./kubelet.ts";
 import { controlPods, IDLE, TIMEOUT_MS } from "./pods.ts";
@@ -15,12 +15,12 @@ export type TestNode = Awaited<ReturnType<typeof startNode>>;
 const READY_CONTAINER = "jsonpath={..containerStatuses[?(@.ready==true)].containerID}";
 
 /** A cluster of one node, with the USB buses `usb.0` and `usb2.0`. Its namespace `default` enforces `restricted`. */
-export async function startNode() {
+export async function startNode(options?: GuestOptions) {
   const cluster = await startControlPlane({ scheduler: true, controllers: true });
   let started: Guest | undefined;
   const stop = () => Promise.all([started?.stop(), cluster.stop()]);
   try {
-    const guest = await startGuest(cluster.port);
+    const guest = await startGuest(cluster.port, options);
     started = guest;
     await guest.plug("qemu-xhci", "usb2");
     const kubelet = await startKubelet(guest, cluster, [await buildThinProduct(guest)], { lendUsr: true });

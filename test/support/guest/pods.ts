@@ -2,13 +2,14 @@ import type { ControlPlane } from "../control-plane/control-plane.ts";
 import { IMAGE_NAME } from "../image/image.ts";
 import { waitFor } from "../wait.ts";
 import type { Guest } from "./guest.ts";
+import { quote } from "./shell.ts";
 
 const PODS = "/api/v1/namespaces/default/pods";
 const RUNC = "runc --root /run/containerd/runc/k8s.io";
 export const TIMEOUT_MS = 400_000;
 export const IDLE = ["sleep", "2147483647"];
 
-/** A pod's spec under the `restricted` profile. It idles as uid 1000, and has sh, lsusb, node and usb-send. */
+/** A pod's spec under the `restricted` profile. It idles as uid 1000, and has the guest's programs, usb-send and usb-open. */
 export function consumerSpec(container: object = {}, spec: object = {}) {
   return {
     terminationGracePeriodSeconds: 1,
@@ -71,7 +72,7 @@ export function controlPods(guest: Guest, cluster: ControlPlane) {
 
     /** Runs a script in the container, with its user and its limits, once it runs. Rejects if a command fails. */
     async exec(name: string, script: string) {
-      return guest.exec(`${RUNC} exec ${await running(name)} sh -ec '${script.replaceAll("'", "'\\''")}'`);
+      return guest.exec(`${RUNC} exec ${await running(name)} sh -ec ${quote(script)}`);
     },
 
     /** Kills the container and waits for its end. The kubelet then tries to start it again. */

@@ -1,5 +1,6 @@
 import { waitFor } from "../wait.ts";
 import type { Guest } from "./guest.ts";
+import { quote } from "./shell.ts";
 
 const NOBODY = "setpriv --reuid 65532 --regid 65532 --clear-groups --inh-caps -all --bounding-set -all --no-new-privs";
 
@@ -20,7 +21,7 @@ export async function startSandboxed(guest: Guest, command: string[], { userName
     while [ "$(readlink /proc/$holder/ns/net)" = "$(readlink /proc/1/ns/net)" ]; do usleep 20000; done
     ip netns attach ${name} $holder
     enter="nsenter --target $holder --user --preserve-credentials"`;
-  const quoted = command.map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(" ");
+  const quoted = command.map(quote).join(" ");
   const started = await guest.exec(`
     ${userNamespace ? inUserNamespace : `ip netns add ${name}`}
     ip link add ${name} type veth peer name eth0 netns ${name}

@@ -1,0 +1,4 @@
+/** `text` as one word of a shell script. */
+export function quote(text: string) {
+  return `'${text.replaceAll("'", "'\\''")}'`;
+}
