@@ -1,5 +1,7 @@
 import { defineConfig } from "vitest/config";
 
+const SLOW = { testTimeout: 600_000, hookTimeout: 900_000, fileParallelism: false };
+
 export default defineConfig({
   test: {
     globalSetup: "test/support/build-once.ts",
@@ -17,13 +19,14 @@ export default defineConfig({
       {
         test: { name: "cluster", include: ["test/**/*.cluster.test.ts"], testTimeout: 120_000, hookTimeout: 180_000 },
       },
-      ...["system", "matrix"].map((name) => ({
+      { test: { ...SLOW, name: "system", include: ["test/system/**/*.test.ts"] } },
+      { test: { ...SLOW, name: "matrix", include: ["test/matrix/*.test.ts"] } },
+      ...["1.30.3", "1.32.3"].map((version) => ({
         test: {
-          name,
-          include: [`test/${name}/**/*.test.ts`],
-          testTimeout: 600_000,
-          hookTimeout: 900_000,
-          fileParallelism: false,
+          ...SLOW,
+          name: `matrix-${version}`,
+          env: { TEST_KUBERNETES_VERSION: version },
+          include: ["test/matrix/kubernetes/*.test.ts", "test/system/{chart-agent,follow}.test.ts"],
         },
       })),
     ],

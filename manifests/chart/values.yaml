@@ -122,13 +122,18 @@ kubeletDir: ""
 # For dra: a folder in which the runtime looks for CDI specs. Empty: /var/run/cdi.
 cdiDir: ""
 
-# Both need the Prometheus Operator, and the alerts need the PodMonitor.
+# These need the Prometheus Operator. The alerts and the dashboard need the PodMonitor.
 podMonitor:
   enabled: false
   interval: 60s
   labels: {}
 alerts:
   enabled: false
+  labels: {}
+# A ConfigMap for Grafana's sidecar.
+dashboard:
+  enabled: false
+  # What the sidecar looks for. Empty: grafana_dashboard: "1".
   labels: {}
 
 # Evicts a pod whose device has moved to another node.

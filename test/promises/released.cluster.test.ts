@@ -26,8 +26,17 @@ describe.each(Object.entries(RELEASES))("the release %s", (_, release) => {
       now = await observe(cluster, release);
     });
 
-    test.each(Object.keys(released).filter((part) => part !== "node"))("%s", (part) => {
+    test.each(Object.keys(released).filter((part) => part !== "node" && part !== "flags"))("%s", (part) => {
       expect(losses(released[part], now[part])).toEqual([]);
+    });
+
+    test("flags, of which the plugin's help leaves some out", async () => {
+      const { plugin = [], ...others } = released.flags;
+      expect(losses(others, now.flags)).toEqual([]);
+      const hidden = plugin.filter((flag) => !now.flags.plugin.includes(flag));
+      const words = hidden.map((flag) => flag.replace(" <", "=value"));
+      // The first unknown flag is the one that is named.
+      expect((await runHwlabel(["plugin", ...words, "--unknown"])).stderr).toContain("unknown option '--unknown'");
     });
 
     test("the labels, and both annotations for a reader of version 1", () => {

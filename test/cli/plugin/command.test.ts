@@ -57,3 +57,9 @@ test.each([
   const { args } = await createNode();
   expect(await runHwlabel([...args, flag])).toMatchObject({ code: 2, stderr: expect.stringMatching(reason) });
 });
+
+test("the help shows the plugin's flags, and none that only shapes labels", async () => {
+  const { stdout } = await runHwlabel(["plugin", "--help"]);
+  for (const flag of ["--api", "--kubelet-dir", "--config", "--prefix"]) expect(stdout).toContain(flag);
+  expect(stdout).not.toMatch(/--(no-)?(serials|formats|nudl-prefix|nfd-rules|removal-grace|events)/);
+});

@@ -4,7 +4,10 @@ import { cacheDir, cached, showProgress } from "./cache.ts";
 import { ENVTEST_TOOLS, ENVTEST_VERSION, envtestRelease, installEnvtest } from "./envtest.ts";
 import { run } from "./run.ts";
 
-const KUBERNETES = ["kubernetes-server=1.34.3", "kubernetes-client=1.34.3"];
+/** `npm run test:matrix` sets the variable, to run some of the system tests on older releases. */
+export const KUBERNETES_VERSION = process.env.TEST_KUBERNETES_VERSION ?? "1.34.3";
+
+const KUBERNETES = [`kubernetes-server=${KUBERNETES_VERSION}`, `kubernetes-client=${KUBERNETES_VERSION}`];
 const CONDA_PACKAGES = {
   etcd: ["etcd=3.4.16"],
   kubectl: KUBERNETES,
