@@ -95,7 +95,7 @@ export class DeviceState implements Output {
     const { allocations, prefix } = this;
     const { known } = this.#registry;
     const saved = checkpoint.save({ known, holds: allocations.all });
-    const failures = nodes.keep(nodesWanted(this.#registry.devices, allocations), this.sysfs);
+    const failures = nodes.keep(nodesWanted(this.#registry.devices, allocations), this.sysfs, allocations.isHeld);
     this.#noteWrites(saved && failures.size === 0);
     const devices = this.#registry.devices.map((device): OfferedDevice => {
       const trouble = failures.has(device.key) && `has no device node: ${failures.get(device.key)}`;

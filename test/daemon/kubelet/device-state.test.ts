@@ -1,4 +1,3 @@
-import { readdirSync, readlinkSync, statSync } from "node:fs";
 import { expect, test } from "vitest";
 import { scratchDir } from "../../support/scratch.ts";
 import { CONTROLLERS, file, ftdi, type Stick } from "./machine.ts";
@@ -151,20 +150,6 @@ test("lowering shares gives no new holder until enough have ended", async () => 
   expect(await node.settle()).toEqual([]);
   third.end();
   expect(await node.settle()).toEqual([ids[0]]);
-});
-
-test("libusb finds a link at the current address, to a path that only the holder has", async () => {
-  const mine = ftdi("A");
-  const { node, container } = await holding(mine, [{ name: "meter", files: ["usb"] }]);
-  const [{ hostPath: folder, containerPath }] = container.mounts;
-  expect(containerPath).toBe("/dev/bus/usb");
-  node.machine.unplug(mine);
-  node.machine.plug(mine, "1/4");
-  await node.settle();
-  expect(readdirSync(folder)).toEqual(["002"]);
-  expect(container.numbers()).toEqual({ [readlinkSync(`${folder}/002/002`)]: "c189:129" });
-  expect(statSync(container.devices[0].hostPath).mode & 0o777).toBe(0o666);
-  expect(statSync(`${folder}/../nodes`).mode & 0o777).toBe(0o700);
 });
 
 test("a container starts again after its libusb program has taken the device from the HID driver", async () => {

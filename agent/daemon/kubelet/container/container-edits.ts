@@ -39,6 +39,6 @@ export function containerEdits(
       const hostPath = nodes.hostPath(key, file.slot);
       return paths.map((containerPath) => ({ hostPath, containerPath, number: file.number, witness }));
     }),
-    mounts: placed.some(({ file }) => file.kind === "usb") ? [nodes.rawUsb.mount] : [],
+    mounts: nodes.rawUsb.mountsFor(placed.filter(({ file }) => file.kind === "usb").map(({ key }) => key)),
   };
 }

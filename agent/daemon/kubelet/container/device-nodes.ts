@@ -6,7 +6,7 @@ import type { Allocations } from "../allocation/allocations.ts";
 import type { DeviceContents, SlottedFile } from "../discovery/contents.ts";
 import type { OfferedDevice } from "../discovery/device-registry.ts";
 import { ensureLink, prune } from "./links.ts";
-import { RawUsbFolder } from "./raw-usb.ts";
+import { RawUsbFolders } from "./raw-usb.ts";
 import type { SystemCalls } from "./system-calls.ts";
 
 export interface NodesWanted {
@@ -43,13 +43,13 @@ export function nodesWanted(devices: readonly OfferedDevice[], allocations: Allo
  * device leaves or its bus is renumbered, before another can take its number, and whether or not the plugin hears.
  */
 export class DeviceNodes {
-  readonly rawUsb: RawUsbFolder;
+  readonly rawUsb: RawUsbFolders;
 
   constructor(
     private readonly root: string,
     private readonly makeNode: SystemCalls["makeNode"],
   ) {
-    this.rawUsb = new RawUsbFolder(`${root}/usb`);
+    this.rawUsb = new RawUsbFolders(root);
   }
 
   hostPath(key: string, slot: string): string {
@@ -61,7 +61,7 @@ export class DeviceNodes {
   }
 
   /** Makes these nodes and removes all others. Returns what went wrong, by key. */
-  keep(wanted: readonly NodesWanted[], sysfs: Sysfs): Map<string, string> {
+  keep(wanted: readonly NodesWanted[], sysfs: Sysfs, isHeld: (key: string) => boolean): Map<string, string> {
     const kept = new Set<string>();
     const failures = new Map<string, string>();
     for (const device of wanted) {
@@ -71,19 +71,26 @@ export class DeviceNodes {
         failures.set(device.key, messageOf(error));
       }
     }
-    for (const folder of ["devices", "usb", "nodes"]) prune(`${this.root}/${folder}`, kept);
+    for (const folder of ["devices", "nodes"]) prune(`${this.root}/${folder}`, kept);
+    const raw = wanted.flatMap(({ key, files }) =>
+      files.filter(({ slot }) => slot === "usb").map(({ path }) => ({ key, path })),
+    );
+    try {
+      this.rawUsb.keep(raw, sysfs, isHeld);
+    } catch (error) {
+      for (const { key } of raw) failures.set(key, messageOf(error));
+    }
     return failures;
   }
 
   #make({ key, contents, files }: NodesWanted, sysfs: Sysfs): string[] {
     const real = `${realpathSync.native(sysfs.root)}/${contents.folder}`;
     const throughPort = contents.address ? `${real}/${relative(real, "/")}` : "";
-    return files.flatMap(({ slot, number, folder, path }) => {
+    return files.flatMap(({ slot, number, folder }) => {
       const node = this.#node(number);
       const back = relative(`${real}/${folder}`, "/");
       const passage = `${throughPort}${witnessOf(sysfs, contents, folder)}/${back}${dirname(node)}`;
-      const made = [node, ensureLink(dirname(this.hostPath(key, slot)), passage)];
-      return slot === "usb" ? [...made, this.rawUsb.add(key, path)] : made;
+      return [node, ensureLink(dirname(this.hostPath(key, slot)), passage)];
     });
   }
 

@@ -1,20 +1,116 @@
+import { chmodSync, existsSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import type { Sysfs } from "../../../devices/sysfs.ts";
+import { USB_DEVICES } from "../../../devices/usb.ts";
 import { rawUsbPath } from "./container-paths.ts";
-import { ensureLink } from "./links.ts";
+import { ensureLink, prune } from "./links.ts";
+
+/** A device that is offered with raw USB. */
+export interface RawUsbDevice {
+  readonly key: string;
+  /** Its current address: `/dev/bus/usb/001/004`. */
+  readonly path: string;
+}
+
+const DEV_BUS_USB = "/dev/bus/usb";
+const ACCESS = "/dev/hwlabel/.usb-access";
+const ADDRESSES = Array.from({ length: 127 }, (_, index) => threeDigits(index + 1));
 
 /**
- * What a holder of raw USB has at /dev/bus/usb. Running containers have it mounted, so it is never replaced.
+ * libusb opens a device by its address, which each replug changes, while a pod's paths and mounts are fixed. So all
+ * holders of raw USB share one folder at /dev/bus/usb, which this class keeps current.
  *
- *     001/004 -> /dev/hwlabel/.usb/KEY, a path that only the device's holders have
+ * Every address in it must exist, and refuse a container that does not hold the device. At a missing file, libusb
+ * takes the device for unplugged, and Debian's 1.0.26 later crashes. A privileged container does not even start,
+ * because the runtime tries to create each of the host's nodes in the read-only folder.
+ *
+ *     buses/001/003       an empty file that nobody may open            mounted at /dev/bus/usb
+ *     buses/001/004    -> /dev/hwlabel/.usb-access/KEY/node
+ *     refused/KEY/node    an empty file that nobody may open            mounted at /dev/hwlabel/.usb-access
+ *     allowed/KEY/node -> /dev/hwlabel/.usb/KEY, the container's node   mounted over refused/KEY, for holders only
+ *
+ * None of these is a device node, so a mistake here cannot open a device that the container was not given.
  */
-export class RawUsbFolder {
-  readonly mount: { readonly hostPath: string; readonly containerPath: string };
+export class RawUsbFolders {
+  readonly #root: string;
+  /** What pods that were admitted by an earlier release have at /dev/bus/usb. They have none of the other mounts. */
+  readonly #legacyFolder: string;
 
-  constructor(hostPath: string) {
-    this.mount = { hostPath, containerPath: "/dev/bus/usb" };
+  constructor(runDir: string) {
+    this.#root = `${runDir}/raw-usb`;
+    this.#legacyFolder = `${runDir}/usb`;
   }
 
-  /** Takes the kernel's path of the device, and returns the link's. */
-  add(key: string, path: string): string {
-    return ensureLink(path.replace(this.mount.containerPath, this.mount.hostPath), rawUsbPath(key));
+  /** The mounts of several allocations can be combined in one container. */
+  mountsFor(keys: readonly string[]): { hostPath: string; containerPath: string }[] {
+    if (keys.length === 0) return [];
+    return [
+      { hostPath: `${this.#root}/buses`, containerPath: DEV_BUS_USB },
+      { hostPath: `${this.#root}/refused`, containerPath: ACCESS },
+      ...keys.map((key) => ({ hostPath: `${this.#root}/allowed/${key}`, containerPath: `${ACCESS}/${key}` })),
+    ];
   }
+
+  /** Makes the addresses of these devices lead to them, and every other address refuse. */
+  keep(devices: readonly RawUsbDevice[], sysfs: Sysfs, isHeld: (key: string) => boolean): void {
+    const keyAt = new Map(devices.map(({ key, path }) => [path.slice(`${DEV_BUS_USB}/`.length), key]));
+    const links = [...keyAt].map(([address, key]) => ensureLink(`${this.#legacyFolder}/${address}`, rawUsbPath(key)));
+    prune(this.#legacyFolder, new Set(links));
+    if (devices.length === 0 && !existsSync(this.#root)) return;
+
+    for (const folder of ["buses", "refused", "allowed"]) makePublicFolder(`${this.#root}/${folder}`);
+    const keys = new Set(keyAt.values());
+    for (const key of keys) this.#addAccess(key);
+    for (const bus of this.#buses(sysfs, [...keyAt.keys()])) this.#fillBus(bus, keyAt);
+    // Removing a folder would unmount it from a running holder, which needs it when its device is back.
+    for (const folder of ["refused", "allowed"]) {
+      const unused = readdirSync(`${this.#root}/${folder}`).filter((key) => !keys.has(key) && !isHeld(key));
+      for (const key of unused) rmSync(`${this.#root}/${folder}/${key}`, { recursive: true });
+    }
+  }
+
+  #addAccess(key: string): void {
+    ensureLink(`${this.#root}/allowed/${key}/node`, rawUsbPath(key));
+    if (existsSync(`${this.#root}/refused/${key}/node`)) return;
+    makePublicFolder(`${this.#root}/refused/${key}`);
+    makeRefusingFile(`${this.#root}/refused/${key}/node`);
+  }
+
+  /** A bus that has gone is included, since its links must go too. */
+  #buses(sysfs: Sysfs, addresses: readonly string[]): Set<string> {
+    const rootHubs = (sysfs.list(USB_DEVICES) ?? []).filter((name) => /^usb\d+$/.test(name));
+    return new Set([
+      ...rootHubs.map((name) => threeDigits(Number(name.slice("usb".length)))),
+      ...addresses.map((address) => address.slice(0, address.indexOf("/"))),
+      ...readdirSync(`${this.#root}/buses`).filter((name) => /^\d{3}$/.test(name)),
+    ]);
+  }
+
+  #fillBus(bus: string, keyAt: ReadonlyMap<string, string>): void {
+    const folder = `${this.#root}/buses/${bus}`;
+    makePublicFolder(folder);
+    const entries = readdirSync(folder, { withFileTypes: true });
+    const refusing = new Set(entries.filter((entry) => entry.isFile()).map(({ name }) => name));
+    for (const address of ADDRESSES) {
+      const key = keyAt.get(`${bus}/${address}`);
+      if (key) ensureLink(`${folder}/${address}`, `${ACCESS}/${key}/node`);
+      else if (!refusing.has(address)) makeRefusingFile(`${folder}/${address}`);
+    }
+  }
+}
+
+/** Whatever the umask, any uid must be able to look into it. */
+function makePublicFolder(path: string): void {
+  mkdirSync(path, { recursive: true });
+  chmodSync(path, 0o755);
+}
+
+/** Replaces a link atomically. Root is refused too, because the mount is read-only and libusb opens for writing. */
+function makeRefusingFile(path: string): void {
+  rmSync(`${path}.new`, { force: true });
+  writeFileSync(`${path}.new`, "", { mode: 0 });
+  renameSync(`${path}.new`, path);
+}
+
+function threeDigits(number: number): string {
+  return String(number).padStart(3, "0");
 }
