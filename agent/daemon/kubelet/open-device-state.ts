@@ -9,7 +9,7 @@ import { HolderSync } from "./allocation/holder-sync.ts";
 import { DeviceNodes } from "./container/device-nodes.ts";
 import type { SystemCalls } from "./container/system-calls.ts";
 import { DeviceState } from "./device-state.ts";
-import { clearSockets } from "./grpc/plugin-socket.ts";
+import { checkSocketFolder, clearSockets } from "./grpc/plugin-socket.ts";
 import { listAllocations } from "./grpc/pod-resources.ts";
 import { registerMetrics } from "./metrics.ts";
 
@@ -38,9 +38,10 @@ export function openDeviceState(
   const now = (): number => performance.now();
   const socketFolder = `${kubeletDir}/plugins_registry/hwlabel`;
   try {
-    mkdirSync(runDir, { recursive: true });
-    if (!calls.lock(`${runDir}/lock`))
-      throw new Failure(`another hwlabel plugin is using ${runDir}; a node can have only one`);
+    checkSocketFolder(socketFolder);
+    for (const folder of [runDir, socketFolder]) mkdirSync(folder, { recursive: true });
+    const taken = [`${runDir}/lock`, socketFolder].find((path) => !calls.lock(path));
+    if (taken) throw new Failure(`another hwlabel plugin has locked ${taken}; a node can have only one`);
     clearSockets(socketFolder);
   } catch (error) {
     if (!codeOf(error)) throw error;

@@ -24,10 +24,11 @@ test("a second plugin on a node is refused and harms nothing, and one that is st
   onTestFinished(() => void first.stop("SIGKILL"));
   await kubelet.watch("hwlabel/zigbee");
 
-  expect(await runHwlabel(args)).toMatchObject({
-    code: 1,
-    stderr: expect.stringContaining("a node can have only one"),
-  });
+  for (const differing of [[], [`--run-dir=${dir}/another`], [`--kubelet-dir=${dir}/another`]])
+    expect(await runHwlabel([...args, ...differing])).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("a node can have only one"),
+    });
 
   expect(await kubelet.plugins()).toMatchObject([{ name: "hwlabel/zigbee" }]);
   expect(await first.stop()).toMatchObject({ code: 0 });

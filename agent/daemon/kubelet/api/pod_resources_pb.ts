@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file pod_resources.proto.
  */
 export const file_pod_resources: GenFile = /*@__PURE__*/
-  fileDesc("ChNwb2RfcmVzb3VyY2VzLnByb3RvEgJ2MSINCgtMaXN0UmVxdWVzdCLPAgoHUG9kTGlzdBIdCgRwb2RzGAEgAygLMg8udjEuUG9kTGlzdC5Qb2QaMAoDUG9kEikKCmNvbnRhaW5lcnMYAyADKAsyFS52MS5Qb2RMaXN0LkNvbnRhaW5lchpUCglDb250YWluZXISJAoHZGV2aWNlcxgCIAMoCzITLnYxLlBvZExpc3QuRGV2aWNlcxIhCgZjbGFpbXMYBSADKAsyES52MS5Qb2RMaXN0LkNsYWltGigKB0RldmljZXMSEAoIcmVzb3VyY2UYASABKAkSCwoDaWRzGAIgAygJGlQKBUNsYWltEgwKBG5hbWUYAiABKAkSEQoJbmFtZXNwYWNlGAMgASgJEioKB2RldmljZXMYBCADKAsyGS52MS5Qb2RMaXN0LkNsYWltZWREZXZpY2UaHQoNQ2xhaW1lZERldmljZRIMCgRuYW1lGAQgASgJMjoKElBvZFJlc291cmNlc0xpc3RlchIkCgRMaXN0Eg8udjEuTGlzdFJlcXVlc3QaCy52MS5Qb2RMaXN0YgZwcm90bzM");
+  fileDesc("ChNwb2RfcmVzb3VyY2VzLnByb3RvEgJ2MSINCgtMaXN0UmVxdWVzdCL+AgoHUG9kTGlzdBIdCgRwb2RzGAEgAygLMg8udjEuUG9kTGlzdC5Qb2QaUQoDUG9kEgwKBG5hbWUYASABKAkSEQoJbmFtZXNwYWNlGAIgASgJEikKCmNvbnRhaW5lcnMYAyADKAsyFS52MS5Qb2RMaXN0LkNvbnRhaW5lchpiCglDb250YWluZXISDAoEbmFtZRgBIAEoCRIkCgdkZXZpY2VzGAIgAygLMhMudjEuUG9kTGlzdC5EZXZpY2VzEiEKBmNsYWltcxgFIAMoCzIRLnYxLlBvZExpc3QuQ2xhaW0aKAoHRGV2aWNlcxIQCghyZXNvdXJjZRgBIAEoCRILCgNpZHMYAiADKAkaVAoFQ2xhaW0SDAoEbmFtZRgCIAEoCRIRCgluYW1lc3BhY2UYAyABKAkSKgoHZGV2aWNlcxgEIAMoCzIZLnYxLlBvZExpc3QuQ2xhaW1lZERldmljZRodCg1DbGFpbWVkRGV2aWNlEgwKBG5hbWUYBCABKAkyOgoSUG9kUmVzb3VyY2VzTGlzdGVyEiQKBExpc3QSDy52MS5MaXN0UmVxdWVzdBoLLnYxLlBvZExpc3RiBnByb3RvMw");
 
 /**
  * @generated from message v1.ListRequest
@@ -49,6 +49,16 @@ export const PodListSchema: GenMessage<PodList> = /*@__PURE__*/
  */
 export type PodList_Pod = Message<"v1.PodList.Pod"> & {
   /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * @generated from field: string namespace = 2;
+   */
+  namespace: string;
+
+  /**
    * @generated from field: repeated v1.PodList.Container containers = 3;
    */
   containers: PodList_Container[];
@@ -65,6 +75,11 @@ export const PodList_PodSchema: GenMessage<PodList_Pod> = /*@__PURE__*/
  * @generated from message v1.PodList.Container
  */
 export type PodList_Container = Message<"v1.PodList.Container"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
   /**
    * @generated from field: repeated v1.PodList.Devices devices = 2;
    */

@@ -1,4 +1,4 @@
-import { openSync } from "node:fs";
+import { existsSync, openSync } from "node:fs";
 import { constants } from "node:os";
 import { getSystemErrorName } from "node:util";
 import { Failure, messageOf } from "../../../text/errors.ts";
@@ -7,7 +7,7 @@ import { Failure, messageOf } from "../../../text/errors.ts";
 export interface SystemCalls {
   /** Takes a number such as `c188:0`. */
   readonly makeNode: (path: string, number: string) => void;
-  /** Holds the file's lock until the process ends; false if another has it. */
+  /** Locks a file or a folder until the process ends; false if another process has the lock. */
   readonly lock: (path: string) => boolean;
 }
 
@@ -32,6 +32,6 @@ export async function loadSystemCalls(): Promise<SystemCalls> {
       const hint = errno === constants.errno.EPERM ? "; the plugin needs uid 0 and the capability MKNOD" : "";
       throw new Error(`mknod ${path}: ${getSystemErrorName(-errno)}${hint}`);
     },
-    lock: (path) => flock(openSync(path, "a", 0o600), LOCK_EXCLUSIVE_AT_ONCE) === 0,
+    lock: (path) => flock(openSync(path, existsSync(path) ? "r" : "a", 0o600), LOCK_EXCLUSIVE_AT_ONCE) === 0,
   };
 }

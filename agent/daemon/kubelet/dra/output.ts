@@ -10,6 +10,7 @@ import { PluginSocket } from "../grpc/plugin-socket.ts";
 import { listContainers } from "../grpc/pod-resources.ts";
 import { CdiFolder } from "./cdi-folder.ts";
 import { claimService } from "./claim-service.ts";
+import { HealthService } from "./health-service.ts";
 import { PreparedClaims } from "./prepared-claims.ts";
 import { inOrderOfUse, sliceDevices, unread } from "./slice-devices.ts";
 import { Slices } from "./slices.ts";
@@ -32,6 +33,7 @@ const UNREGISTERED_MS = 30_000;
 /** Serves the offered devices through Dynamic Resource Allocation: slices for the scheduler, claims for the kubelet. */
 export class DraOutput implements Output {
   readonly #prepared: PreparedClaims;
+  readonly #health: HealthService;
   /** By driver. */
   readonly #sockets = new Map<string, { readonly socket: PluginSocket; readonly since: number }>();
   #controls: Controls | undefined;
@@ -39,11 +41,13 @@ export class DraOutput implements Output {
 
   constructor(private readonly parts: DraParts) {
     this.#prepared = new PreparedClaims(parts.deviceState, parts.allocator, new CdiFolder(parts.cdiDir), parts.status);
+    this.#health = new HealthService(parts);
   }
 
   start(controls: Controls): void {
     this.#controls = controls;
     this.parts.deviceState.onChange(this.#prepared.writeSpecs);
+    this.parts.deviceState.onChange(this.#health.announce);
     this.parts.deviceState.onChange(controls.requeue);
   }
 
@@ -64,7 +68,7 @@ export class DraOutput implements Output {
     const slices = this.#slices;
     if (!this.#prepared.upToDate) this.#prepared.writeSpecs();
     await this.#serveDrivers();
-    const publishAt = await slices.publish(() => this.#wanted(slices.published, sysfs));
+    const publishAt = await slices.publish(() => this.#wanted(slices.published, sysfs), deviceState.shares.size);
 
     const registered = this.#sockets.get(slices.pool.driver)?.socket.registered ?? false;
     const serving = registered && slices.upToDate && !slices.cdi?.refusal && this.#prepared.upToDate;
@@ -74,6 +78,7 @@ export class DraOutput implements Output {
   }
 
   stop(): void {
+    this.#health.stop();
     for (const { socket } of this.#sockets.values()) socket.close();
     this.parts.client.close();
   }
@@ -125,8 +130,8 @@ export class DraOutput implements Output {
     );
     return new PluginSocket({
       folder: socketFolder,
-      info: { type: "DRAPlugin", name: driver, supportedVersions: ["v1.DRAPlugin"] },
-      services: [service],
+      info: { type: "DRAPlugin", name: driver, supportedVersions: ["v1.DRAPlugin", "v1alpha1.DRAResourceHealth"] },
+      services: [service, this.#health.service],
       status,
       onChange: this.#controls?.requeue,
     });

@@ -58,8 +58,8 @@ export class Slices {
     return [...this.#informer.items.values()].flatMap(({ spec }) => spec.devices ?? []);
   }
 
-  /** Gives the time for another try, if one is needed. */
-  async publish(wanted: () => readonly SliceDevice[]): Promise<number | undefined> {
+  /** Returns the time for another try, if one is needed. */
+  async publish(wanted: () => readonly SliceDevice[], capacity: number): Promise<number | undefined> {
     const { status, now } = this.parts;
     if (!this.#informer.current) return undefined;
     status.logOnce("slices watch", "error", []);
@@ -69,9 +69,9 @@ export class Slices {
       const readsNode = !this.cdi || (this.cdi.refusal && now() >= this.#nodeReadAt + RUNTIME_POLL_MS);
       if (readsNode) await this.#readNode();
       const devices = this.cdi?.refusal ? [] : wanted();
-      const writes = planSlices(this.pool, devices, [...this.#informer.items.values()]);
+      const writes = planSlices(this.pool, devices, [...this.#informer.items.values()], capacity);
       if (writes.length > 0) {
-        // A generation is of no use in part, so it counts once, however many slices it has.
+        // A change counts once, however many slices it touches.
         const wait = this.#bucket.take(now());
         if (wait > 0) return now() + wait;
         // The garbage collector would delete the slice of a Node that has since registered again.

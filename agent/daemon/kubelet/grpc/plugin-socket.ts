@@ -79,11 +79,13 @@ export class PluginSocket {
   }
 }
 
-/** Checks that the folder can hold a socket, and removes those that a killed plugin left. */
-export function clearSockets(folder: string): void {
+export function checkSocketFolder(folder: string): void {
   const over = Buffer.byteLength(socketPath(folder, "")) - MAX_SOCKET_PATH;
   if (over > 0) throw new UsageError(`--kubelet-dir: ${folder} is ${over} bytes too long to hold a unix socket`);
-  mkdirSync(folder, { recursive: true });
+}
+
+/** Removes the sockets that a killed plugin left. */
+export function clearSockets(folder: string): void {
   for (const name of readdirSync(folder)) if (name.endsWith(".sock")) rmSync(`${folder}/${name}`, { force: true });
 }
 

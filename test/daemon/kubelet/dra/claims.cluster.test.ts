@@ -186,3 +186,20 @@ test("after a change of the prefix, a held stick is kept back, and the old drive
   await expect.poll(offered, POLL).toHaveLength(2);
   await expect.poll(drivers, POLL).toEqual(["example.com"]);
 });
+
+test("the kubelet is told whether each prepared share is healthy, and why not", async () => {
+  const { rig, a, idA } = await twoSticks();
+  const lists = await rig.watchHealth();
+  const health = (state: number, message: string) => [
+    { device: { pool: rig.node, name: idA }, health: state, message },
+  ];
+
+  await rig.prepare(await rig.allocate([idA]));
+  await expect.poll(() => lists.at(-1), POLL).toMatchObject(health(1, ""));
+  rig.machine.unplug(a);
+
+  await expect
+    .poll(() => lists.at(-1), POLL)
+    .toMatchObject(health(2, "hwlabel/meter: the device 0403:6001 at 1-1 is not plugged in"));
+  expect((await rig.kubelet.plugins())[0].supportedVersions).toContain("v1alpha1.DRAResourceHealth");
+});

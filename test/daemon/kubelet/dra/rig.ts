@@ -1,7 +1,9 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { onTestFinished } from "vitest";
+import { DRAResourceHealth } from "../../../../agent/daemon/kubelet/api/dra_health_pb.ts";
 import { DRAPlugin } from "../../../../agent/daemon/kubelet/api/dra_pb.ts";
 import { DraOutput } from "../../../../agent/daemon/kubelet/dra/output.ts";
-import { call } from "../../../../agent/daemon/kubelet/grpc/grpc.ts";
+import { call, connect, definitionOf } from "../../../../agent/daemon/kubelet/grpc/grpc.ts";
 import { connectToCluster } from "../../../../agent/kube/client.ts";
 import { CLAIMS, PLUGIN_RULES, publishedOn, request, slicesOf } from "../../../support/claims.ts";
 import type { ControlPlane } from "../../../support/control-plane/control-plane.ts";
@@ -39,6 +41,17 @@ export async function createDraRig(cluster: ControlPlane, config: object, runtim
     prepare: (...claims) => ask("nodePrepareResources", claims),
     unprepare: (...claims) => ask("nodeUnprepareResources", claims),
     ask,
+
+    /** Every list of health that the driver has sent since. */
+    async watchHealth() {
+      const client = connect(await rig.kubelet.register("hwlabel"));
+      const { path, requestSerialize, responseDeserialize } = definitionOf(DRAResourceHealth.method.nodeWatchResources);
+      const lists = [];
+      const stream = client.makeServerStreamRequest(path, requestSerialize, responseDeserialize, {});
+      stream.on("data", ({ devices }) => lists.push(devices)).on("error", () => {});
+      onTestFinished(() => client.close());
+      return lists;
+    },
 
     async start() {
       const client = await connectToCluster({ kubeconfig: account.kubeconfig }, {});

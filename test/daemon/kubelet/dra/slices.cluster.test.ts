@@ -98,7 +98,7 @@ test("a slice that is deleted, emptied or doubled is put right", async () => {
   expect(await rig.until(1)).toEqual(devices);
 });
 
-test("a pool past 128 shares is split, with each device's first share first, and shrinks again", async () => {
+test("a pool past 128 shares is split, with each device's first share first, and shrinks with its offer", async () => {
   const rig = await createDraRig(cluster, { rules: [METER], offer: [{ name: "meter", shares: 100 }] });
   const sticks = [ftdi("A"), ftdi("B"), ftdi("C")];
   for (const [index, stick] of sticks.entries()) rig.machine.plug(stick, `0/${index + 1}`);
@@ -113,9 +113,31 @@ test("a pool past 128 shares is split, with each device's first share first, and
   for (const { devices } of specs)
     expect(new Set(devices.slice(0, 3).map(({ attributes }) => attributes.serial.string)).size).toBe(3);
 
-  for (const stick of sticks.slice(1)) rig.machine.unplug(stick);
-  await rig.until(100);
-  expect(await rig.slices()).toMatchObject([{ spec: { pool: { resourceSliceCount: 1 } } }]);
+  rig.configure(CONFIG);
+  await expect.poll(rig.slices, POLL).toMatchObject([{ spec: { pool: { resourceSliceCount: 1 } } }]);
+  await rig.until(3);
+});
+
+test("a loose stick never makes a large pool incomplete, and touches only the slices that hold it", async () => {
+  const rig = await createDraRig(cluster, { rules: [METER], offer: [{ name: "meter", shares: 100 }] });
+  for (let port = 1; port <= 8; port++) rig.machine.plug(ftdi(`S${port}`), `0/${port}`);
+  await rig.start();
+  await rig.until(800);
+  const loose = ftdi("LOOSE");
+  rig.machine.plug(loose, "1/1");
+  await rig.until(900);
+  const pools = async () => (await rig.slices()).map(({ spec }) => spec.pool);
+  const whole = Array(8).fill({ name: rig.node, generation: 2, resourceSliceCount: 8 });
+  await expect.poll(pools, POLL).toEqual(whole);
+  const before = (await rig.writes()).length;
+
+  rig.machine.unplug(loose);
+  await rig.until(800);
+  rig.machine.plug(loose, "1/1");
+  await rig.until(900);
+
+  expect(await pools()).toEqual(whole);
+  expect((await rig.writes()).length - before).toBeLessThanOrEqual(4);
 });
 
 test.each(["running", "restarted"])("an incomplete scan withdraws nothing from a plugin that is %s", async (state) => {
