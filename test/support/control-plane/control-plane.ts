@@ -14,6 +14,8 @@ export interface ControlPlaneOptions {
   scheduler?: boolean;
   /** `true` for the usual ones (CONTROLLERS), or a list of names. */
   controllers?: boolean | string[];
+  /** For every component, such as `DRAExtendedResource=true`. */
+  featureGates?: string;
   /** Further flags for kube-apiserver. */
   apiServerFlags?: string[];
 }
@@ -25,7 +27,8 @@ export async function startControlPlane(options: ControlPlaneOptions = {}) {
   const state = stateDir("hwlabel-cluster-");
   const daemons: Daemon[] = [];
   async function launch(tool: Tool, flags: string[]) {
-    const daemon = startDaemon(await findTool(tool), flags, join(state.path, `${tool}.log`));
+    const gates = options.featureGates && tool !== "etcd" ? [`--feature-gates=${options.featureGates}`] : [];
+    const daemon = startDaemon(await findTool(tool), [...flags, ...gates], join(state.path, `${tool}.log`));
     daemons.push(daemon);
     return daemon;
   }
