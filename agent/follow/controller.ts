@@ -9,6 +9,7 @@ import { type EvictionDecision, withReplacements } from "../scheduling/eviction.
 import { describeNodes, namesOf } from "../scheduling/filters/node.ts";
 import type { Log } from "../telemetry/logger.ts";
 import { messageOf } from "../text/errors.ts";
+import { type FailedEviction, OwnerBackoff } from "./backoff.ts";
 import { ClusterCache } from "./cluster-cache.ts";
 import { confirmMove, evict, mayFollow } from "./evict.ts";
 import { Replacements } from "./replacements.ts";
@@ -32,11 +33,12 @@ const REST_FACTOR = 4;
 const MAX_REST_MS = 10_000;
 const REPLACEMENT_CHECK_MS = 10_000;
 
-/** Evicts, one at a time, the pods whose device has moved to another node, and records an Event on those that must stay. */
+/** Evicts, one at a time, the pods whose replacement would have a working device. The others get an Event. */
 export class FollowController {
   readonly #cache: ClusterCache;
   readonly #stranded: StrandedPods;
   readonly #replacements = new Replacements();
+  readonly #backoff = new OwnerBackoff();
   #watching = false;
   #summary = "";
   #nextReviewAt = 0;
@@ -77,6 +79,8 @@ export class FollowController {
     const now = performance.now();
     const moving = now >= this.#nextEvictionAt && this.#stranded.due("target", now);
     if (moving && !stop.aborted) {
+      const failed = this.#backoff.check(moving.pod, this.#stranded.movable, now);
+      if (failed) return this.#backOff(moving, failed, stop);
       await this.#move(moving, stop);
       this.#nextEvictionAt = Math.max(this.#nextEvictionAt, restedAt(now));
     }
@@ -129,12 +133,12 @@ export class FollowController {
     this.#replacements.forget(pod.uid);
     this.#replacements.expect(cluster, pod, dryRun ? [target] : namesOf(decision.targets));
     this.#cache.changed = true;
-    if (!dryRun) return this.#evict(moving, why, stop);
+    if (!dryRun) return this.#evict(cluster, moving, why, stop);
     moving.dueAt = NEVER;
     this.log.info({ pod: objectKey(pod), why }, "would evict the pod");
   }
 
-  async #evict(moving: StrandedPod, why: string, stop: AbortSignal): Promise<void> {
+  async #evict(cluster: Cluster, moving: StrandedPod, why: string, stop: AbortSignal): Promise<void> {
     const { pod } = moving;
     try {
       await evict(this.client, pod, stop);
@@ -148,15 +152,30 @@ export class FollowController {
         return;
       }
       // With no clear refusal, the eviction may have happened.
-      this.#nextEvictionAt = performance.now() + this.settings.intervalMs;
+      this.#noteEviction(cluster, moving);
       this.#replacements.doubt(pod.uid, performance.now());
       if (!stop.aborted) this.log.warn({ pod: objectKey(pod), error: messageOf(error) }, "cannot evict the pod yet");
       return;
     }
     moving.dueAt = NEVER;
-    this.#nextEvictionAt = performance.now() + this.settings.intervalMs;
+    this.#noteEviction(cluster, moving);
     await this.#record(pod, { type: "Normal", reason: "FollowingDevice", message: `Evicted: ${why}` }, stop);
     this.log.info({ pod: objectKey(pod), why }, "evicted the pod");
+  }
+
+  #noteEviction(cluster: Cluster, moving: StrandedPod): void {
+    this.#nextEvictionAt = performance.now() + this.settings.intervalMs;
+    this.#backoff.record(cluster, moving, performance.now());
+  }
+
+  async #backOff(moving: StrandedPod, failed: FailedEviction, stop: AbortSignal): Promise<void> {
+    const { evicted, replacement, retryAt } = failed;
+    const seconds = Math.ceil((retryAt - performance.now()) / 1000);
+    const message =
+      `Not evicted: evicting ${evicted} did not help, as the new pod ${replacement} lacks its device too. ` +
+      `Backing off for ${seconds} s before the next eviction for ${moving.pod.origin.workload}.`;
+    if (await this.#reportBlocked(moving, "back-off", message, stop)) moving.dueAt = retryAt;
+    else postpone(moving);
   }
 
   /** Records one Event for each cause of staying. Returns false if that must be retried. */
@@ -170,7 +189,7 @@ export class FollowController {
     return isRecorded;
   }
 
-  /** False if another try may work. */
+  /** Returns false if the Event was not recorded, and a retry may work. */
   async #record({ namespace, name, uid }: PodFacts, event: EventRecord, stop: AbortSignal): Promise<boolean> {
     const client: Pick<ApiClient, "request"> = {
       request: (method, path, details) => this.client.request(method, path, { ...details, signal: stop }),

@@ -1,12 +1,14 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Cluster } from "../scheduling/cluster/cluster.ts";
 import type { PodFacts } from "../scheduling/cluster/pod-facts.ts";
-import { decideEviction, type EvictionDecision } from "../scheduling/eviction.ts";
+import { type Blocker, decideEviction, type EvictionDecision } from "../scheduling/eviction.ts";
 import { isCertain, lossOf } from "../scheduling/loss/loss.ts";
+import type { Loss } from "../scheduling/loss/types.ts";
 
-/** A pod whose node no longer shows its hardware. */
+/** A pod that may have lost its device. */
 export interface StrandedPod {
   pod: PodFacts;
+  state: Loss["state"];
   /** A node that its replacement could run on; absent if it must stay. */
   target?: string;
   /** Why it must stay. Each cause gets one Event. */
@@ -20,8 +22,13 @@ export interface StrandedPod {
 
 export const NEVER = Number.POSITIVE_INFINITY;
 
-// A device that is being carried to another node is on none for a moment.
-const IN_TRANSIT_MS = 10_000;
+/** The causes that usually pass soon, and how much longer than the delay their Event waits. */
+const EVENT_WAIT_MS: Partial<Record<Blocker["cause"], number>> = {
+  // A device that is being carried to another node is on none for a moment.
+  "no-device": 10_000,
+  // The agent's removal grace is 15 s by default, and the kubelet reports its resources every 10 s.
+  unconfirmed: 60_000,
+};
 const SLICE_MS = 20;
 const MAX_REVIEW_MS = 3000;
 
@@ -37,11 +44,15 @@ export class StrandedPods {
     return this.#unjudged.size === 0;
   }
 
-  get counts(): { stranded: number; movable: number } {
-    return { stranded: this.#pods.size, movable: [...this.#pods.values()].filter(({ target }) => target).length };
+  get movable(): StrandedPod[] {
+    return [...this.#pods.values()].filter(({ target }) => target);
   }
 
-  /** Judges in slices, between which signals and watches are served. Gives the pods that are no longer stranded. */
+  get counts(): { stranded: number; movable: number } {
+    return { stranded: this.#pods.size, movable: this.movable.length };
+  }
+
+  /** Judges in slices, between which signals and watches are served. Returns the UIDs that are no longer stranded. */
   async review(cluster: Cluster, pods: readonly PodFacts[], stop: AbortSignal): Promise<string[]> {
     const began = performance.now();
     const uids = new Set(pods.map(({ uid }) => uid));
@@ -83,14 +94,14 @@ export class StrandedPods {
     const old = this.#pods.get(pod.uid);
     const sentences = [!loss.doubt && `${loss.summary}.`, blocker?.message, blocker?.remedy];
     const stay = blocker && { cause: blocker.cause, reason: sentences.filter(Boolean).join(" ") };
-    const target = targets[0]?.name;
+    const [target, state] = [targets[0]?.name, loss.state];
     if (old && old.stay?.cause === stay?.cause) {
-      Object.assign(old, { pod, target, stay });
+      Object.assign(old, { pod, state, target, stay });
       return;
     }
     const reported = old?.reported ?? [];
-    const waitMs = this.delayMs + (stay?.cause === "no-device" ? IN_TRANSIT_MS : 0);
+    const waitMs = this.delayMs + ((stay && EVENT_WAIT_MS[stay.cause]) ?? 0);
     const dueAt = stay && reported.includes(stay.cause) ? NEVER : now + waitMs;
-    this.#pods.set(pod.uid, { pod, target, stay, dueAt, failures: 0, reported });
+    this.#pods.set(pod.uid, { pod, state, target, stay, dueAt, failures: 0, reported });
   }
 }

@@ -16,5 +16,6 @@ export async function create(cluster: ControlPlane, object) {
   const own = `${path}/${metadata.name}`;
   // Admission gives every new Node the not-ready taint.
   if (object.kind === "Node") await cluster.request("PATCH", own, { spec: { taints: object.spec?.taints ?? null } });
-  if (object.status?.allocation) await cluster.request("PATCH", `${own}/status`, { status: object.status });
+  if (object.status?.allocation || object.status?.startTime)
+    await cluster.request("PATCH", `${own}/status`, { status: object.status });
 }

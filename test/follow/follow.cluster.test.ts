@@ -105,6 +105,42 @@ test("a pod stays while its anti-affinity keeps it off the node with the device"
   await gone("one");
 });
 
+test("when the new pod is bound to the old node again, its owner's pods get an Event and no second eviction", async () => {
+  const ownedBy = (uid: string) => ({
+    ownerReferences: [{ apiVersion: "apps/v1", kind: "ReplicaSet", name: uid, uid, controller: true }],
+  });
+  await runPod(cluster, "first", "a", selecting, ownedBy("lagging"));
+  await startFollow(account.kubeconfig);
+  await gone("first");
+  await runPod(cluster, "again", "a", selecting, ownedBy("lagging"));
+  const [event] = await waitFor("the Event", async () => {
+    const events = await eventsOf(cluster, "again");
+    return events.length > 0 && events;
+  });
+  expect(event).toMatchObject({
+    type: "Warning",
+    reason: "FollowBlocked",
+    message: expect.stringMatching(/evicting first did not help.*Backing off for \d+ s.* replicaset\/lagging/),
+  });
+  await runPod(cluster, "unrelated", "a", selecting, ownedBy("other"));
+  await gone("unrelated");
+  expect((await evictions()).map(({ name }) => name)).toEqual(["first", "unrelated"]);
+});
+
+test("a Job's pod is evicted only if the Job has a retry left", async () => {
+  for (const [name, backoffLimit] of Object.entries({ "no-retry": 0, "default-retries": undefined })) {
+    const spec = { ...selecting, containers: CONTAINERS, restartPolicy: "Never" };
+    const job = { metadata: { name }, spec: { backoffLimit, template: { spec } } };
+    const { uid } = (await cluster.request("POST", "/apis/batch/v1/namespaces/default/jobs", job)).metadata;
+    const ownerReferences = [{ apiVersion: "batch/v1", kind: "Job", name, uid, controller: true }];
+    await runPod(cluster, name, "a", spec, { ownerReferences });
+  }
+  const follow = await startFollow(account.kubeconfig);
+  await gone("default-retries");
+  expect((await follow.waitForLog(/the pod stays/)).why).toContain("would exceed the backoffLimit of job/no-retry");
+  expect(await names()).toEqual(["no-retry"]);
+});
+
 test.each(["closed", "on a full disk"])("with standard error %s, follow goes on", async (how) => {
   await runPod(cluster, "unlogged", "a", selecting);
   const follow = spawn(process.execPath, [executable, "follow", "--delay=0s"], {

@@ -16,6 +16,7 @@ import {
   pathOf,
   pod,
   requiring,
+  SERVING_CLASS,
   selecting,
   slice,
   stick,
@@ -30,6 +31,7 @@ import {
 const [A, B] = [stick("a"), stick("b")];
 const OTHER_MODEL = stick("c", { vendorId: "1cf1", productId: "0030", product: "ConBee" });
 const KEYBOARD = { bus: "usb", vendorId: "046d", productId: "c31c", port: "1-9" };
+const SERIAL = 'device.attributes["hwlabel"].serial';
 const ID = "hwlabel/usb.10c4.ea60";
 const zone = (name: string) => ({ key: "zone", operator: "In", values: [name] });
 const taints = [{ key: "k", value: "5", effect: "NoExecute" }];
@@ -46,18 +48,18 @@ function situation({ spec, home, away, also = [], unread }) {
   return clusterOf([...nodes, pod("p", "home", { ...selecting(), ...spec }), ...also], unread);
 }
 
-function verdictOn(given) {
+function decisionOn(given) {
   const cluster = situation(given);
   const facts = cluster.pods.get("default/p");
   return mayFollow(facts) ? decideEviction(cluster, facts) : undefined;
 }
 
 function moves(_, given) {
-  expect(verdictOn(given)).toMatchObject({ targets: [{ name: "away" }], blockers: [] });
+  expect(decisionOn(given)).toMatchObject({ targets: [{ name: "away" }], blockers: [] });
 }
 
 function stays(_, given, cause, words = "") {
-  expect(verdictOn(given)).toMatchObject({
+  expect(decisionOn(given)).toMatchObject({
     targets: [],
     blockers: [{ cause, message: expect.stringContaining(words) }],
   });
@@ -104,7 +106,7 @@ test.each([
   ["it opts out in other words", { spec: annotated("No") }],
   ["it is already going", { spec: { metadata: { deletionTimestamp: LEFT } } }],
 ])("a pod is left alone when %s", (_, given) => {
-  expect(verdictOn(given)).toBeUndefined();
+  expect(decisionOn(given)).toBeUndefined();
 });
 
 describe("whether the device has left", () => {
@@ -117,6 +119,14 @@ describe("whether the device has left", () => {
     ["other devices stay behind", { home: { devices: [KEYBOARD] } }],
     ["another model has taken over", { away: { devices: [OTHER_MODEL] } }],
     ["it selects by ID", { spec: selecting(ID) }],
+    [
+      "it selects by ID, and another make stays",
+      { spec: selecting(ID), home: { devices: [OTHER_MODEL] }, away: { devices: [B] } },
+    ],
+    [
+      "a device of another name stays, and its own is nowhere",
+      { home: { devices: [named(KEYBOARD, "keys")] }, away: { devices: [B] } },
+    ],
     ["it selects a rule's extra label", { spec: { nodeSelector: extra }, away: { extra } }],
     [
       "one of the two that it needs has left",
@@ -159,6 +169,26 @@ describe("whether the device has left", () => {
       { home: { left: [stick("e")], devices: [named(B, "radio")] } },
       "not-left",
       "just like",
+    ],
+    [
+      "the rule is renamed, and a spare of another make once left",
+      { home: { left: [OTHER_MODEL], devices: [named(B, "radio")] } },
+      "not-left",
+      "just like",
+    ],
+    [
+      "a rule's extra label is dropped, and a spare of another make once left",
+      { spec: { nodeSelector: extra }, home: { left: [OTHER_MODEL], devices: [B] }, away: { extra } },
+      "not-left",
+    ],
+    [
+      "the rule for the two that it needs is renamed, and a spare once left",
+      {
+        spec: two,
+        home: { left: [stick("e")], devices: [B, stick("f")].map((each) => named(each, "radio")) },
+        away: { devices: [A, stick("d")] },
+      },
+      "not-left",
     ],
     [
       "a rule's extra label is dropped",
@@ -230,7 +260,7 @@ describe("whether it could run elsewhere", () => {
     ["the target runs its volume's driver", { spec: storing("data"), also: [...csi, csiNode()] }],
     ["the very stick that it mounts is there", { spec: mounting(pathOf("a")) }],
     ["it mounts what every node has", { spec: mounting("/run/udev/") }],
-    ["its owner vouches for a host path", { spec: { ...mounting("/dev/ttyUSB0"), ...annotated("true") } }],
+    ["it opts in despite a host path", { spec: { ...mounting("/dev/ttyUSB0"), ...annotated("true") } }],
     [
       "one pod meets both terms of its affinity",
       { spec: near(term({ a: "1" }), term({ b: "1" })), also: [pod("q", "away", { labels: { a: "1", b: "1" } })] },
@@ -382,6 +412,14 @@ describe("a pod that claims the device", () => {
   test.each([
     ["its template asks by name", given({})],
     ["its template asks for that serial", given({ choice: { serial: "a" }, atAway: ["b", "a"] })],
+    [
+      "its template asks for either of two serials",
+      given({ choice: { expression: `${SERIAL} == "x" || ${SERIAL} == "a"` } }),
+    ],
+    [
+      "its template asks for any other serial",
+      given({ choice: { expression: `!(${SERIAL} == "x") && ${SERIAL} != "y"` } }),
+    ],
     ["a twin stays behind", given({ choice: { serial: "a" }, home: { devices: [B] }, atHome: ["b"] })],
   ])("moves when %s", moves);
 
@@ -389,6 +427,21 @@ describe("a pod that claims the device", () => {
     ["the kubelet has only deleted the slices", given({ home: { devices: [A], left: [] } }), "not-left"],
     ["the slices are gone, and a twin once left", given({ home: { devices: [A], left: [B] } }), "not-left"],
     ["the target has another serial", given({ choice: { serial: "a" }, atAway: ["b"] }), "no-device"],
+    [
+      "its selector fails on a device of another node",
+      given({
+        choice: { serial: "a" },
+        also: [
+          node("third"),
+          {
+            ...slice("third", []),
+            spec: { ...slice("third", []).spec, devices: [{ name: "d", attributes: { name: { string: "zigbee" } } }] },
+          },
+        ],
+      }),
+      "unjudged",
+      "may as well choose third",
+    ],
     ["it asks for two", given({ choice: { count: 2 } }), "too-few"],
     [
       "another claim holds the target's",
@@ -405,7 +458,110 @@ describe("a pod that claims the device", () => {
   ])("stays when %s", stays);
 
   test("is left alone while its device is published", () => {
-    expect(verdictOn(given({ atHome: ["a"] }))).toBeUndefined();
+    expect(decisionOn(given({ atHome: ["a"] }))).toBeUndefined();
+  });
+});
+
+describe("a pod that requests a resource which DRA serves", () => {
+  const GPU = "example.com/gpu";
+  const gpuClass = (name: string, creationTimestamp: string, expression: string) => ({
+    kind: "DeviceClass",
+    metadata: { name, creationTimestamp },
+    spec: { extendedResourceName: GPU, selectors: [{ cel: { expression } }] },
+  });
+  const given = ({ name = GPU, count = "1", also = [], ...rest }) => ({
+    spec: { requests: { [name]: count } },
+    also: [gpuClass("gpu", LEFT, "true"), slice("away", ["g"]), ...also],
+    ...rest,
+  });
+  const requestMappings = [{ containerName: "app", resourceName: ZIGBEE, requestName: "stick" }];
+  const ownStick = (atHome: string[]) => ({
+    spec: {
+      nodeSelector: null,
+      requests: { [ZIGBEE]: "1" },
+      status: { extendedResourceClaimStatus: { resourceClaimName: "made", requestMappings } },
+    },
+    also: [SERVING_CLASS, claim("made", { holds: ["home", "a"] }), slice("home", atHome), slice("away", ["a"])],
+  });
+  const taken = claim("theirs", { holds: ["away", "g"] });
+
+  test.each([
+    ["the target publishes a device of the class", given({})],
+    ["it names the class as the resource", given({ name: "deviceclass.resource.kubernetes.io/gpu" })],
+    ["the target's device plugin has gone", given({ away: { offers: { [GPU]: "0" } } })],
+    ["a device plugin serves it on the target", given({ away: { offers: { [GPU]: "1" } }, also: [taken] })],
+    ["an older class has the same resource name", given({ also: [gpuClass("a", "2020-01-01T00:00:00Z", "false")] })],
+    ["the device that it got that way has left", ownStick([])],
+    [
+      "classes cannot be read, and a device plugin serves it",
+      given({ away: { offers: { [GPU]: "1" } }, unread: ["deviceclasses", "resourceclaims"] }),
+    ],
+  ])("moves when %s", moves);
+
+  test.each([
+    ["a claim holds the target's device", given({ also: [taken] }), "held", "default/theirs"],
+    ["it asks for two", given({ count: "2" }), "too-few"],
+    ["a class of the same age is first by name", given({ also: [gpuClass("a", LEFT, "false")] }), "no-device"],
+    ["claims cannot be read", given({ unread: ["resourceclaims"] }), "unjudged", "resourceclaims"],
+  ])("stays when %s", stays);
+
+  test("is left alone while its device is published", () => {
+    expect(decisionOn(ownStick(["a"]))).toBeUndefined();
+  });
+});
+
+describe("a pod that runs to completion", () => {
+  const given = (kind: string, { annotations, job, status, restartPolicy = "Never", ...rest } = {}) => ({
+    spec: { restartPolicy, metadata: { ...ownedBy(kind), annotations } },
+    also: job ? [{ kind: "Job", metadata: { name: "o", namespace: "default", uid: "2" }, spec: job, status }] : [],
+    ...rest,
+  });
+  const onEviction = (action: string) => ({ action, onPodConditions: [{ type: "DisruptionTarget", status: "True" }] });
+  const onExit = (action: string) => ({ action, onExitCodes: { operator: "NotIn", values: [0] } });
+  const ruled = (backoffLimit: number, ...rules) => ({ job: { backoffLimit, podFailurePolicy: { rules } } });
+  const indexed = (failures: string) => ({
+    job: { backoffLimit: 2 ** 31 - 1, backoffLimitPerIndex: 2, completions: 3 },
+    annotations: { "batch.kubernetes.io/job-index-failure-count": failures },
+  });
+  const optedIn = { annotations: { "hwlabel/follow": "true" } };
+
+  test.each([
+    ["its Job has a retry left", given("Job", { job: { backoffLimit: 2 }, status: { failed: 1 } })],
+    ["its Job ignores evictions", given("Job", ruled(0, onEviction("Ignore"), onExit("FailJob")))],
+    ["its index has a retry left", given("Job", indexed("1"))],
+    ["its Job has no retry, but it opts in", given("Job", { job: { backoffLimit: 0 }, ...optedIn, unread: ["jobs"] })],
+    ["its controller is of another kind, but it opts in", given("Workflow", optedIn)],
+    ["it is restarted for ever, under a controller of another kind", given("CloneSet", { restartPolicy: "Always" })],
+  ])("moves when %s", moves);
+
+  test.each([
+    ["its Job allows no retry", given("Job", { job: { backoffLimit: 0 } }), "not-replaced", "backoffLimit of job/o"],
+    [
+      "its Job has used its retries",
+      given("Job", { job: { backoffLimit: 2 }, status: { failed: 1, terminating: 1 } }),
+      "not-replaced",
+    ],
+    ["its index has used its retries", given("Job", indexed("2")), "not-replaced", "backoffLimitPerIndex"],
+    ["its Job fails on an eviction", given("Job", ruled(6, onEviction("FailJob"))), "not-replaced"],
+    ["its exit code may fail its Job", given("Job", ruled(6, onExit("FailJob"), onEviction("Ignore"))), "not-replaced"],
+    ["its exit code may be counted", given("Job", ruled(0, onExit("Count"), onEviction("Ignore"))), "not-replaced"],
+    ["its work queue is done", given("Job", { job: { backoffLimit: 6 }, status: { succeeded: 1 } }), "not-replaced"],
+    ["its Job is gone", given("Job"), "not-replaced"],
+    ["Jobs cannot be read", given("Job", { unread: ["jobs"] }), "unjudged", "reading jobs"],
+    ["its controller is of another kind", given("Workflow"), "not-replaced", "workflow/o"],
+    [
+      "it restarts only on failure, under another kind",
+      given("Workflow", { restartPolicy: "OnFailure" }),
+      "not-replaced",
+    ],
+  ])("stays when %s", stays);
+
+  test("stays while its Job's last retry is promised to an earlier eviction", () => {
+    const before = situation(given("Job", { job: { backoffLimit: 1 } }));
+    const p = before.pods.get("default/p");
+    expect(decideEviction(before, p).blockers).toEqual([]);
+    const after = withReplacements(before, [{ of: { ...p, uid: "sibling" }, targets: ["away"] }]);
+    expect(decideEviction(after, p).blockers).toMatchObject([{ cause: "not-replaced" }]);
   });
 });
 
@@ -442,7 +598,7 @@ describe("room that one eviction takes", () => {
     expect(decideEviction(cluster, cluster.pods.get("default/p")).blockers).toMatchObject([{ cause: "no-room" }]);
   });
 
-  test("could be taken by the next pod's successor, though that has another node", () => {
+  test("could be taken by the next pod's replacement, though that has another node", () => {
     const spec = { ...selecting(), requests: { cpu: "3" } };
     const before = situation({ spec, also: [node("third", { devices: [B] }), pod("q", "home", spec)] });
     const [p, q] = before.pods.values();

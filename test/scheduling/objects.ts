@@ -1,4 +1,5 @@
 // Kubernetes objects, whole enough for a real API server and for the pure judgement alike.
+import { formatAllocations } from "../../agent/inventory/allocations.ts";
 import { formatInventory } from "../../agent/inventory/annotation.ts";
 import { REQUIRED } from "../../agent/kube/types/core.ts";
 import { formatOwned } from "../../agent/labels/ownership.ts";
@@ -33,11 +34,44 @@ export function reported({ devices = [], left = [], prefix = "hwlabel", leftAt =
   return { labels, annotations: { "hwlabel/owned": formatOwned(Object.keys(labels)), "hwlabel/devices": inventory } };
 }
 
-/** A Ready Node with an agent. `agent: false` leaves out its annotations, and `list: false` that of the devices. */
+/** A device in the plugin's annotation. `holders` are pods' names, `problem` is a cause, and `stale` a time. */
+export function offered(
+  { serialPaths, names, ...entry },
+  { holders = [], shares = 1, problem, stale, namespace = "default" } = {},
+) {
+  const message = problem === "absent" ? "is not plugged in" : `has the problem ${problem}`;
+  return {
+    ...{ id: `usb-${entry.serial}`, name: names[0], entry, shares, held: holders.length },
+    free: problem ? 0 : shares - holders.length,
+    problem: problem && { cause: problem, message, since: LEFT },
+    holders: holders.map((pod) => ({
+      namespace,
+      pod,
+      container: "app",
+      since: PLACED,
+      stale: stale && { since: stale },
+    })),
+  };
+}
+
+/** The status of a pod whose container has run since `startedAt`. */
+export const running = (startedAt = PLACED, startTime = PLACED) => ({
+  startTime,
+  containerStatuses: [{ name: "app", state: { running: { startedAt } } }],
+});
+
+/**
+ * A Ready Node with an agent. `agent: false` leaves out its annotations, and `list: false` that of the devices.
+ * `plugin` has the fields of the plugin's annotation.
+ */
 export function node(name: string, options = {}) {
   const { labels, offers, spec, ready = true, agent = true, list = true, since = REGISTERED } = options;
   const report = reported(options);
   if (!list) delete report.annotations["hwlabel/devices"];
+  if (options.plugin) {
+    const defaults = { api: "device-plugin", prefix: "hwlabel", liveReplug: false, offers: ["zigbee"], omitted: 0 };
+    report.annotations["hwlabel/allocations"] = formatAllocations({ ...defaults, ...options.plugin });
+  }
   const allocatable = { cpu: "4", memory: "8Gi", pods: "110", ...offers };
   return {
     kind: "Node",
@@ -117,6 +151,9 @@ export const ZIGBEE_CLASS = {
   metadata: { name: "zigbee.hwlabel" },
   spec: { selectors: [cel('device.driver == "hwlabel" && device.attributes["hwlabel"].name == "zigbee"')] },
 };
+
+/** The same class, which also serves the resource where no device plugin does. */
+export const SERVING_CLASS = { ...ZIGBEE_CLASS, spec: { ...ZIGBEE_CLASS.spec, extendedResourceName: ZIGBEE } };
 
 export function slice(nodeName: string, serials: string[], generation = 1) {
   const devices = serials.map((serial) => ({

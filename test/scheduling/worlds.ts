@@ -1,7 +1,21 @@
 // Small random clusters. Each has its own namespace and topology keys, so that one API server holds them all.
 import fc from "fast-check";
 import { REQUIRED } from "../../agent/kube/types/core.ts";
-import { claim, node, pod, selecting, slice, stick, storing, template, term, volume, ZIGBEE } from "./objects.ts";
+import {
+  claim,
+  node,
+  offered,
+  PLACED,
+  pod,
+  selecting,
+  slice,
+  stick,
+  storing,
+  template,
+  term,
+  volume,
+  ZIGBEE,
+} from "./objects.ts";
 
 const sometimes = <T>(arbitrary: fc.Arbitrary<T>, oneIn: number) =>
   fc.oneof({ weight: oneIn - 1, arbitrary: fc.constant(undefined) }, { weight: 1, arbitrary });
@@ -18,6 +32,8 @@ const nodes = fc.record({
   pods: fc.constantFrom("2", "3", "110", "110"),
   tainted: rarely(6),
   cordoned: rarely(10),
+  // It has no device plugin, so DRA serves the resource.
+  draOnly: rarely(3),
 });
 
 const group = fc.record({
@@ -62,6 +78,8 @@ export const worlds = fc.record({
   nodes: list(nodes, 4, 4),
   assignedPods: list(assignedPods, 3, 7),
   stranded: list(stranded, 3, 3),
+  // The stranded pods all requested the stick, and their node has a new one with this many shares.
+  swappedFor: sometimes(fc.constantFrom(2, 3, 4), 4),
 });
 
 /** The objects of a world, in an order in which they can be created. The stranded pods' stick has left their node. */
@@ -95,13 +113,16 @@ export function objectsOf(world, namespace: string) {
     });
 
   const home = `${namespace}-home`;
+  const { swappedFor: shares } = world;
+  const gone = offered(stick("gone"), { problem: "absent", shares: 3, holders: ["s0", "s1", "s2"], namespace });
+  const swapped = shares && { devices: [stick("new")], plugin: { devices: [gone, offered(stick("new"), { shares })] } };
   const others = [
-    node(home, { left: [stick("gone")], labels: place(home, "x") }),
-    ...world.nodes.flatMap(({ zone, sticks, tainted, cordoned, ...room }, index) => [
+    node(home, { left: [stick("gone")], labels: place(home, "x"), offers: { [ZIGBEE]: `${shares ?? 0}` }, ...swapped }),
+    ...world.nodes.flatMap(({ zone, sticks, tainted, cordoned, draOnly, ...room }, index) => [
       node(nameOf(index), {
         devices: serialsOn(index).map((serial) => stick(serial)),
         labels: place(nameOf(index), zone),
-        offers: { ...room, [ZIGBEE]: String(sticks) },
+        offers: draOnly ? room : { ...room, [ZIGBEE]: String(sticks) },
         spec: { unschedulable: cordoned, taints: tainted && [{ key: "k", effect: "NoSchedule" }] },
       }),
       slice(nameOf(index), serialsOn(index)),
@@ -118,14 +139,16 @@ export function objectsOf(world, namespace: string) {
   ];
   const pods = world.stranded.map((each, index) => {
     const { group, ...limits } = each.spread ?? {};
+    const by = swapped ? "resource" : each.by;
     const more = {
-      ...(each.by === "resource" ? { nodeSelector: { world: namespace } } : selecting(ZIGBEE, { world: namespace })),
+      status: { startTime: PLACED },
+      ...(by === "resource" ? { nodeSelector: { world: namespace } } : selecting(ZIGBEE, { world: namespace })),
       ...(each.volumeOn && storing(`${namespace}-s${index}`)),
-      resourceClaims: each.by === "claim" ? [{ name: "stick", resourceClaimTemplateName: `s${index}` }] : undefined,
+      resourceClaims: by === "claim" ? [{ name: "stick", resourceClaimTemplateName: `s${index}` }] : undefined,
       tolerations: each.tolerant && [{ key: "k", operator: "Exists" }],
       topologySpreadConstraints: group && [{ ...termOf(group), ...limits, whenUnsatisfiable: "DoNotSchedule" }],
     };
-    return podOf(`s${index}`, home, each, more, each.by === "resource" && { [ZIGBEE]: "1" });
+    return podOf(`s${index}`, home, each, more, by === "resource" && { [ZIGBEE]: "1" });
   });
   return { others, stranded: pods };
 }

@@ -5,7 +5,7 @@ import { notInterned } from "../../agent/scheduling/cluster/intern.ts";
 import { couldOvertake, decideEviction, withReplacements } from "../../agent/scheduling/eviction.ts";
 import { namesOf } from "../../agent/scheduling/filters/node.ts";
 import { collectionOf, create } from "../follow/create.ts";
-import { ZIGBEE_CLASS } from "../scheduling/objects.ts";
+import { SERVING_CLASS, ZIGBEE } from "../scheduling/objects.ts";
 import { objectsOf, worlds } from "../scheduling/worlds.ts";
 import { type ControlPlane, startControlPlane } from "../support/control-plane/control-plane.ts";
 import { waitFor } from "../support/wait.ts";
@@ -15,7 +15,11 @@ const numRuns = Number(process.env.WORLDS ?? 60);
 let cluster: ControlPlane;
 
 beforeAll(async () => {
-  cluster = await startControlPlane({ scheduler: true, controllers: ["resourceclaim-controller"] });
+  cluster = await startControlPlane({
+    scheduler: true,
+    controllers: ["resourceclaim-controller"],
+    featureGates: "DRAExtendedResource=true",
+  });
 });
 afterAll(() => cluster?.stop());
 
@@ -39,7 +43,7 @@ async function read() {
 
 const pathOf = (pod) => `${collectionOf(pod)}/${pod.metadata.name}`;
 const remove = (pod) => cluster.request("DELETE", pathOf(pod));
-const recreate = (pod) => create(cluster, { ...pod, spec: { ...pod.spec, nodeName: undefined } });
+const recreate = (pod) => create(cluster, { ...pod, status: undefined, spec: { ...pod.spec, nodeName: undefined } });
 
 /** The pod's node, or what the scheduler says once it has tried every node. */
 async function outcomeOf(pod) {
@@ -51,23 +55,23 @@ async function outcomeOf(pod) {
 test("the scheduler places each pod that follow would evict, and none that it holds back", {
   timeout: 900_000,
 }, async () => {
-  await create(cluster, ZIGBEE_CLASS);
+  await create(cluster, SERVING_CLASS);
   let left = await Promise.all(
     fc.sample(worlds, { seed, numRuns, unbiased: true }).map((world, index) => build(world, `w${index}`)),
   );
-  const seen = { evicted: 0, together: 0, held: 0, causes: new Set<string>() };
+  const seen = { evicted: 0, together: 0, held: 0, healed: 0, servedByDra: 0, causes: new Set<string>() };
 
   while (left.length > 0) {
     const before = await read();
     const rounds = left.map(async (pods) => {
-      // As many evictions as follow would make before any successor has a node.
+      // As many evictions as follow would make before any replacement has a node.
       const moves = [];
       for (const pod of pods) {
         const now = withReplacements(before, moves);
         const of = before.pods.get(objectKey(pod.metadata));
-        const verdict = decideEviction(now, of);
-        if (verdict.targets.length > 0 && !couldOvertake(now, of, verdict))
-          moves.push({ pod, of, targets: namesOf(verdict.targets) });
+        const decision = decideEviction(now, of);
+        if (decision.targets.length > 0 && !couldOvertake(now, of, decision))
+          moves.push({ pod, of, targets: namesOf(decision.targets) });
       }
       if (moves.length > 0) {
         for (const { pod } of moves) await remove(pod);
@@ -75,9 +79,12 @@ test("the scheduler places each pod that follow would evict, and none that it ho
         for (const { pod, targets } of moves) {
           const message = `seed ${seed}: ${JSON.stringify(pod)}`;
           const isPlaced = expect.stringMatching(
-            moves.length > 1 ? /^w\d+-n\d$/ : new RegExp(`^(${targets.join("|")})$`),
+            moves.length > 1 ? /^w\d+-(n\d|home)$/ : new RegExp(`^(${targets.join("|")})$`),
           );
           await expect.poll(() => outcomeOf(pod), { timeout: 60_000, interval: 250, message }).toEqual(isPlaced);
+          const { spec, status } = await cluster.request("GET", pathOf(pod));
+          if (spec.nodeName === pod.spec.nodeName) seen.healed++;
+          if (status.extendedResourceClaimStatus?.requestMappings[0].resourceName === ZIGBEE) seen.servedByDra++;
         }
         seen.evicted += moves.length;
         seen.together += moves.length - 1;
@@ -100,7 +107,7 @@ test("the scheduler places each pod that follow would evict, and none that it ho
 
   if (process.env.WORLDS) console.log(seen);
   expect(Math.min(seen.evicted, seen.held)).toBeGreaterThan(numRuns / 2);
-  expect(seen.together).toBeGreaterThan(0);
+  expect(Math.min(seen.together, seen.healed, seen.servedByDra)).toBeGreaterThan(0);
   expect([...seen.causes]).toEqual(
     expect.arrayContaining(["no-room", "port-taken", "neighbours", "spread", "volume", "held", "tainted"]),
   );
