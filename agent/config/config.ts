@@ -18,7 +18,7 @@ import { checkExtensions, checkNamesAreGiven } from "./names.ts";
 import { companionNames, type Offer, sharedPathWarnings } from "./offer.ts";
 import type { RecordOf } from "./schema.ts";
 import { fallbackOf, SETTINGS, type Setting, type Settings } from "./settings.ts";
-import { type Fields, fields, itemOf, unknownField, type Value } from "./value.ts";
+import { type Fields, fields, itemOf, mistake, unknownField, type Value } from "./value.ts";
 
 export { valueFromFlagsOrEnv };
 
@@ -26,6 +26,8 @@ export interface Sources extends FlagsAndEnv {
   readonly platform: string;
   /** Called with each file after it is read and before it is parsed. */
   readonly onRead?: (files: readonly TextFile[]) => void;
+  /** For a command that also takes a file of Kubernetes objects in place of a config. */
+  readonly addObjects?: (defaults: Config, documents: readonly Value[]) => Promise<Config>;
 }
 
 /** What the user has declared, without the catalog. */
@@ -68,7 +70,10 @@ export async function loadConfig(sources: Sources, previous?: Config): Promise<C
     if (file) sources.onRead?.([file]);
     const written = await readWritten(file, sources);
     if (written.settings.nfdRules) paths.push(written.settings.nfdRules);
-    return { ...(await assemble(written, sources)), paths };
+    const config = { ...(await assemble(written, sources)), paths };
+    if (!written.objects) return config;
+    if (sources.addObjects) return await sources.addObjects(config, written.objects);
+    throw new UsageError(`${path} holds Kubernetes objects, not a config; apply DeviceRules, and set --device-rules`);
   } catch (error) {
     throw error instanceof UsageError ? new ConfigError(error.message, paths) : error;
   }
@@ -90,6 +95,8 @@ interface Written extends RecordOf<typeof CONFIG_LISTS> {
   readonly file: TextFile | undefined;
   readonly settings: Settings;
   readonly warnings: readonly string[];
+  /** The file's documents, if they are Kubernetes objects. */
+  readonly objects?: readonly Value[];
 }
 
 async function assemble(written: Written, { platform, onRead }: Sources): Promise<Omit<Config, "paths">> {
@@ -147,10 +154,13 @@ const FILE_FIELDS = [...Object.keys(CONFIG_LISTS), ...Object.keys(SETTINGS), "$s
 async function readWritten(file: TextFile | undefined, flagsAndEnv: FlagsAndEnv): Promise<Written> {
   if (!file) return { file, settings: await readSettings(flagsAndEnv, new Map(), "."), warnings: [] };
   // The YAML parser is large, and loads only where there is a file.
-  const [{ parseDocument }, { damageWarnings }] = await Promise.all([import("./document.ts"), import("./damage.ts")]);
+  const [{ parseDocuments }, { damageWarnings }] = await Promise.all([import("./document.ts"), import("./damage.ts")]);
   const warnings = damageWarnings(file);
-  const root = parseDocument(file);
-  const given: Fields = root.content === null ? new Map() : fields(root, "a map of settings, such as rules:");
+  const documents = parseDocuments(file);
+  const [root, second] = documents;
+  const given: Fields = root ? fields(root, "a map of settings, such as rules:") : new Map();
+  if (given.has("kind")) return { ...(await readWritten(undefined, flagsAndEnv)), file, warnings, objects: documents };
+  if (second) throw mistake(second, "a second document; the config is one map of settings");
   for (const [name, field] of given) if (!FILE_FIELDS.includes(name)) throw unknownField(field, name, FILE_FIELDS);
   const settings = await readSettings(flagsAndEnv, given, dirname(file.name));
   const lists = Object.entries(CONFIG_LISTS).map(([name, list]) => {

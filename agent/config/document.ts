@@ -1,11 +1,9 @@
-import { UsageError } from "../text/errors.ts";
 import { readDocuments, type TextFile, type Tree } from "../text/yaml-tree.ts";
 import type { Value } from "./value.ts";
 
-export function parseDocument(file: TextFile): Value {
-  const [root, second] = readDocuments(file).filter((tree) => tree.kind !== "empty");
-  if (second) throw new UsageError(`${file.name}:${second.line}: a second document; the config is one map of settings`);
-  return new FileValue(file.name, root ?? { kind: "empty", line: 1 }, "");
+/** The documents that are not empty. */
+export function parseDocuments(file: TextFile): Value[] {
+  return readDocuments(file).flatMap((tree) => (tree.kind === "empty" ? [] : [new FileValue(file.name, tree, "")]));
 }
 
 /** Children are made when asked for and not kept, so a large file costs little more than its tree. */

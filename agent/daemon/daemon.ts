@@ -67,7 +67,9 @@ export async function runDaemon(parts: DaemonParts): Promise<void> {
     let markStarted = (): void => {};
     const started = new Promise<void>((resolve) => (markStarted = resolve));
     const rescan = (): Promise<void> => started.then(scans.rescan);
+    const rulesRead = config.start(() => void rescan(), signal);
     for (const { output, loop } of outputs) await output.start?.({ signal, requeue: loop.wake, rescan });
+    await rulesRead;
     markStarted();
 
     // The triggers take a while to load, and the first snapshot need not wait for them.

@@ -52,6 +52,14 @@ export class LiveConfig {
     return this.#followDeviceRules();
   }
 
+  /** The config with the DeviceRules as they are now, for a command that makes one pass. */
+  async readOnce(): Promise<Config> {
+    const done = new AbortController();
+    await this.start(() => {}, done.signal);
+    done.abort();
+    return this.current;
+  }
+
   /** The files and folders to watch. They include those that a broken config names, which may appear later. */
   get paths(): readonly string[] {
     return [...new Set([...this.#file.paths, ...this.#pathsOfBroken])];

@@ -1,3 +1,4 @@
+import { rmSync } from "node:fs";
 import { resolve } from "node:path";
 import { loadConfig } from "../../config/config.ts";
 import type { FlagsAndEnv } from "../../config/flags-and-env.ts";
@@ -6,7 +7,7 @@ import type { PluginApi } from "../../daemon/kubelet/allocation/allocations.ts";
 import { loadSystemCalls } from "../../daemon/kubelet/container/system-calls.ts";
 import { DevicePluginOutput } from "../../daemon/kubelet/device-plugin/output.ts";
 import { openDeviceState } from "../../daemon/kubelet/open-device-state.ts";
-import { LiveConfig } from "../../daemon/live-config.ts";
+import { LiveConfig, type RuleSource } from "../../daemon/live-config.ts";
 import { keepMemoryLowIfLarge } from "../../daemon/memory.ts";
 import { Scanner } from "../../devices/scanner.ts";
 import { createLogger } from "../../telemetry/logger.ts";
@@ -20,6 +21,7 @@ type PluginFlags = FlagsAndEnv["flags"] &
 export async function plugin(flags: PluginFlags, host: Host): Promise<void> {
   const sources = { flags, env: host.env, platform: host.platform, onRead: keepMemoryLowIfLarge };
   const { api } = flags;
+  const { signal } = host;
   const [kubeletDir, runDir, cdiDir] = [resolve(flags.kubeletDir), resolve(flags.runDir), resolve(flags.cdiDir)];
   const config = await loadConfig(sources);
   if (config.scan.usbSource !== "sysfs")
@@ -30,10 +32,15 @@ export async function plugin(flags: PluginFlags, host: Host): Promise<void> {
   const parts = { ...core, kubeletDir, cdiDir, status, now: () => performance.now() };
   const output =
     api === "dra" ? await (await import("./dra.ts")).draOutput(parts, config, sources) : new DevicePluginOutput(parts);
-  const { signal } = host;
+  // The kubelet's watcher ignores a name that starts with a dot.
+  const savedRules = `${core.socketFolder}/.device-rules.json`;
+  // A list from an earlier run must not come back into force when the feature is turned on again.
+  if (config.settings.deviceRules === "off") rmSync(savedRules, { force: true });
+  const loadDeviceRules = async (): Promise<RuleSource> =>
+    (await import("./device-rules.ts")).watchOfferedRules(sources, savedRules, status);
   status.log.info({ api }, "started");
   await runDaemon({
-    config: new LiveConfig(config, sources, status),
+    config: new LiveConfig(config, sources, status, loadDeviceRules),
     scanner: new Scanner(host),
     outputs: [...core.outputs, output],
     status,

@@ -1,8 +1,8 @@
 import { hostname } from "node:os";
-import { type Config, loadConfig } from "../../config/config.ts";
+import { loadConfig } from "../../config/config.ts";
 import { runDaemon } from "../../daemon/daemon.ts";
 import { DeviceMetrics } from "../../daemon/device-metrics.ts";
-import { LiveConfig } from "../../daemon/live-config.ts";
+import { LiveConfig, type RuleSource } from "../../daemon/live-config.ts";
 import { keepMemoryLowIfLarge } from "../../daemon/memory.ts";
 import { hostClock } from "../../daemon/node/clock.ts";
 import { DryRunNode } from "../../daemon/node/dry-run-node.ts";
@@ -32,11 +32,17 @@ export async function run(flags: Readonly<Record<string, string | undefined>>, h
     host.print(describePatch(name, patch));
   };
   const node = dryRun ? new DryRunNode(client, name, show) : new OwnNode(client, name);
+  const loadDeviceRules = async (): Promise<RuleSource> =>
+    new (await import("../../daemon/device-rules/watch.ts")).DeviceRuleWatch({
+      ...{ connect: async () => client, modes: ["names", "offers"], status },
+      maxWaitMs: once ? 60_000 : undefined,
+    });
+  const liveConfig = new LiveConfig(config, sources, status, loadDeviceRules);
   try {
     if (once) {
       // A dry run says what it would do in its own words.
       if (dryRun && status.log.level === "info") status.log.level = "warn";
-      await runOnce(config, scanner, node, status);
+      await runOnce(liveConfig, scanner, node, status);
       if (dryRun) host.tell(hasChanges ? "dry run: nothing was written" : "dry run: nothing to change");
       return;
     }
@@ -44,7 +50,7 @@ export async function run(flags: Readonly<Record<string, string | undefined>>, h
     const signal = dryRun ? AbortSignal.any([host.signal, host.unread]) : host.signal;
     status.log.info({ node: name, dryRun }, "started");
     await runDaemon({
-      config: new LiveConfig(config, sources, status),
+      config: liveConfig,
       outputs: [reconciler, new DeviceMetrics(status)],
       onUsbArrival: (device, current) => reconciler.observeArrival(device, current),
       ...{ scanner, status, signal },
@@ -56,13 +62,15 @@ export async function run(flags: Readonly<Record<string, string | undefined>>, h
 }
 
 /** One snapshot, with no grace and no Events. */
-async function runOnce(loaded: Config, scanner: Scanner, node: OwnNode, status: Status): Promise<void> {
+async function runOnce(live: LiveConfig, scanner: Scanner, node: OwnNode, status: Status): Promise<void> {
+  const loaded = await live.readOnce();
   const config = { ...loaded, settings: { ...loaded.settings, removalGrace: 0, bootGrace: 0, events: false } };
-  status.logOnce("config-warnings", "warn", config.warnings);
   const [scan] = await Promise.all([scanner.scan(config.scan), node.refresh()]);
   const denied = await new NodeReconciler(node, status, hostClock()).reconcileOnce(snapshotOf(scan, config), config);
   if (scan.problems.length > 0)
     throw new Failure(`incomplete scan, so no label was removed: ${scan.problems.slice(0, 10).join("\n")}`);
+  if (config.certainNames)
+    throw new Failure("the DeviceRules could not be read, so only the config's rules were applied");
   if (denied.size > 0)
     throw new Failure([...denied].map(([part, reason]) => `the API server denies ${part}: ${reason}`).join("\n"));
 }

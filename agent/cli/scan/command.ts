@@ -25,7 +25,10 @@ interface Naming {
 type ShownDevice = (Omit<UsbDevice, "attributes"> | Omit<PciDevice, "attributes">) & Whereabouts & Naming;
 
 export async function scan(flags: Readonly<Record<string, string | undefined>>, host: Host): Promise<void> {
-  const config = await loadConfig({ flags, env: host.env, platform: host.platform });
+  const config = await loadConfig({
+    ...{ flags, env: host.env, platform: host.platform },
+    addObjects: async (...file) => (await import("../../config/device-rules/file.ts")).withDeviceRuleFile(...file),
+  });
   const found = await new Scanner(host).scan(config.scan);
   const wanted = labelDevices(found, config.labelling);
   const limited = limitLabels(wanted, new Set());

@@ -10,6 +10,7 @@ export function addScan(program: Command, host: Host): void {
     withSettings(scan, SCAN_SETTINGS),
     "hwlabel scan",
     "hwlabel scan --config hwlabel.yaml --explain",
+    "hwlabel scan --config device-rules.yaml --explain",
     "hwlabel scan --serials -o json",
   );
   scan.action(async (flags) => (await import("./command.ts")).scan(flags, host));

@@ -23,13 +23,12 @@ export interface DeviceRuleWatchParts {
   readonly modes: readonly Settings["deviceRules"][];
   /** For a program that works on while the API server is away. */
   readonly saved?: SavedRules;
+  /** How long to wait for the first list. After that, the config file's rules go ahead without the objects. */
+  readonly maxWaitMs?: number;
   readonly status: Status;
 }
 
-/** How long a start waits for the first list. After that, the config file's rules go ahead without the objects. */
-const MAX_WAIT_MS = 3000;
-
-export interface ListedRule {
+interface ListedRule {
   readonly parsed: ParsedDeviceRule;
   /** The object as JSON, where it may have to be saved. */
   readonly json?: string;
@@ -51,7 +50,7 @@ export class DeviceRuleWatch implements RuleSource {
   }
 
   async follow({ deviceRules }: Settings, onChange: () => void, stopped: AbortSignal): Promise<void> {
-    const { modes, saved } = this.parts;
+    const { modes, saved, maxWaitMs = 3000 } = this.parts;
     if (!modes.includes(deviceRules)) {
       this.#running?.abort();
       this.#running = undefined;
@@ -71,7 +70,7 @@ export class DeviceRuleWatch implements RuleSource {
         };
         void this.#watch(notify, signal);
       });
-      await Promise.race([firstTry, sleep(MAX_WAIT_MS, undefined, { signal }).catch(() => {})]);
+      await Promise.race([firstTry, sleep(maxWaitMs, undefined, { signal }).catch(() => {})]);
     }
   }
 

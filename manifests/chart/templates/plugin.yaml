@@ -8,7 +8,7 @@
       (dict "name" "pod-resources" "path" (print $kubelet "/pod-resources") "type" "Directory" "readOnly" true)
       (dict "name" "run" "path" "/run/hwlabel" "type" "DirectoryOrCreate") -}}
 {{- if $dra }}{{ $folders = append $folders (dict "name" "cdi" "path" $cdi "type" "DirectoryOrCreate") }}{{ end -}}
-token: {{ not (empty $dra) }}
+token: {{ or $dra (include "hwlabel.pluginReadsRules" .) | empty | not }}
 container:
   args:
     - plugin

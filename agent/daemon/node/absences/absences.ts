@@ -8,11 +8,13 @@ import { type Clock, timingOf } from "../clock.ts";
 import { departureEvent, shortfallEvent } from "../events/messages.ts";
 import type { EventRecorder } from "../events/recorder.ts";
 import { earliest } from "../plan/grace.ts";
+import { type HeldNames, holdNames } from "./held-names.ts";
 import { DeviceHistory } from "./history.ts";
 import { planShortfalls, type Shortfall, type ShortfallPlan } from "./shortfalls.ts";
 
 /** Tracks which devices have left and which expected ones are missing, for the Node, its Events and the metrics. */
 export class Absences {
+  held: HeldNames | undefined;
   readonly #history: DeviceHistory;
   readonly #missing: Gauge<"name">;
   #plan: ShortfallPlan | undefined;
@@ -45,10 +47,11 @@ export class Absences {
 
   observe(snapshot: Snapshot, config: Config, node: NodeMetadata | undefined): void {
     this.#node = node ?? this.#node;
-    this.#history.observe(snapshot, config, this.#node);
+    this.held = this.#node && holdNames(this.held, snapshot, config, this.#node);
+    this.#history.observe(snapshot, config, this.#node, this.held);
     if (!this.#node) return;
     const timing = timingOf(snapshot, config, this.clock);
-    this.#plan = planShortfalls(this.#plan?.shortfalls, snapshot, config, this.#node, timing);
+    this.#plan = planShortfalls(this.#plan?.shortfalls, snapshot, config, this.#node, timing, this.held);
     this.#missing.reset();
     for (const { name, missing } of this.#plan.shortfalls.values()) this.#missing.set({ name }, missing);
     for (const shortfall of this.#plan.changed)

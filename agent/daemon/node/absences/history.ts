@@ -9,6 +9,7 @@ import { type Clock, timingOf } from "../clock.ts";
 import { arrivalEvent, departureEvent, type NodeEvent } from "../events/messages.ts";
 import { applyGrace, shownAs } from "../plan/entry-grace.ts";
 import { type GraceTimers, nextRelease } from "../plan/grace.ts";
+import { entriesWithHeld, type HeldNames } from "./held-names.ts";
 
 // The API server deletes an Event after an hour, and could then no longer reject its duplicate.
 const REANNOUNCE_MS = 50 * 60_000;
@@ -33,7 +34,7 @@ export class DeviceHistory {
     private readonly clock: Clock,
   ) {}
 
-  observe(snapshot: Snapshot, config: Config, node: NodeMetadata | undefined): void {
+  observe(snapshot: Snapshot, config: Config, node: NodeMetadata | undefined, held?: HeldNames): void {
     if (node && !this.#nodeRead) this.#readAnnotation(node);
     if (!snapshot.complete) {
       // An incomplete scan may have missed a device that came back, so the grace starts again.
@@ -43,10 +44,10 @@ export class DeviceHistory {
     }
     const timing = timingOf(snapshot, config, this.clock);
     const shown = shownAs(config.settings.deviceAnnotation);
-    const entries = entriesOf(snapshot.devices).map(shown);
+    const entries = entriesWithHeld(snapshot, held).map(shown);
     const before = this.#addPublished((this.#present ?? entries).map(shown), shown);
     if (snapshot.withFleeting) {
-      const fleeting = { entries: entriesOf(snapshot.withFleeting.devices).map(shown), complete: false };
+      const fleeting = { entries: entriesWithHeld(snapshot.withFleeting, held).map(shown), complete: false };
       this.#timers = applyGrace(before, fleeting, this.#timers, timing).timers;
     }
     const graced = applyGrace(before, { entries, complete: true }, this.#timers, timing);

@@ -29,9 +29,12 @@ export function planShortfalls(
   config: Config,
   node: NodeMetadata,
   timing: GraceTiming,
+  /** Stands in for the rules and expectations that cannot be read. */
+  held?: Readonly<Record<"counts" | "expected", ReadonlyMap<string, number>>>,
 ): ShortfallPlan {
   const labels = new Map(Object.entries(node.labels ?? {}));
   const wanted = expectedCounts(config.expectations, labels);
+  for (const [name, count] of held?.expected ?? []) wanted.set(name, Math.max(count, wanted.get(name) ?? 0));
   const shortfalls = new Map<string, Shortfall & { timer: GraceTimer }>();
   if (wanted.size === 0) return { shortfalls, changed: [], dueAt: undefined };
 
@@ -43,7 +46,8 @@ export function planShortfalls(
       ? 0
       : Math.max(0, Math.trunc(Number(labels.get(missingKey(config.labelling.prefix, name)))) || 0);
     const missingBefore = last?.missing ?? labelled;
-    const [seen, presentBefore] = [counts.get(name) ?? 0, Math.max(0, expected - missingBefore)];
+    const seen = Math.max(counts.get(name) ?? 0, held?.counts.get(name) ?? 0);
+    const presentBefore = Math.max(0, expected - missingBefore);
     // An incomplete scan may have missed a device that came back, so the grace starts again.
     const graceContinues = last?.expected === expected && snapshot.complete;
     const running = graceContinues ? last.timer : [];
@@ -60,7 +64,7 @@ export function planShortfalls(
 }
 
 /** Where several expectations of a name fit the Node, the highest counts. */
-function expectedCounts(
+export function expectedCounts(
   expectations: readonly Expectation[],
   labels: ReadonlyMap<string, string>,
 ): Map<string, number> {

@@ -1,11 +1,12 @@
 import type { Config } from "../../../config/config.ts";
 import type { UsbDevice } from "../../../devices/device.ts";
 import { type Departure, INVENTORY } from "../../../inventory/annotation.ts";
-import { entriesOf } from "../../../inventory/entry.ts";
 import type { NodeMetadata, NodePatch } from "../../../kube/types/core.ts";
 import { labelDevices } from "../../../labels/device-labels.ts";
+import { countedLabels } from "../../../labels/hwlabel.ts";
 import { missingKey, missingName } from "../../../labels/missing.ts";
 import type { Snapshot } from "../../snapshot.ts";
+import { entriesWithHeld, type HeldNames } from "../absences/held-names.ts";
 import type { Shortfall } from "../absences/shortfalls.ts";
 import { fitAnnotations } from "./annotation-size.ts";
 import { earliest, type GraceTimers, type GraceTiming, nextRelease } from "./grace.ts";
@@ -17,7 +18,11 @@ export interface PlanInput {
   readonly node: NodeMetadata;
   readonly snapshot: Snapshot;
   readonly config: Config;
-  readonly absent: { readonly departures: readonly Departure[]; readonly shortfalls: readonly Shortfall[] };
+  readonly absent: {
+    readonly departures: readonly Departure[];
+    readonly shortfalls: readonly Shortfall[];
+    readonly held?: HeldNames | undefined;
+  };
   readonly timing: GraceTiming;
 }
 
@@ -36,7 +41,7 @@ export class Planner {
     this.#resetIfStale(input);
     this.#arrivals = this.#arrivals.filter(({ at }) => at > snapshot.takenAt);
     const observed = {
-      entries: entriesOf(snapshot.devices),
+      entries: entriesWithHeld(snapshot, absent.held),
       complete: snapshot.complete,
       departures: absent.departures,
     };
@@ -93,6 +98,10 @@ export class Planner {
   #desiredLabels({ snapshot, config, absent }: PlanInput): DesiredLabels {
     const { prefix, formats } = config.labelling;
     const [labels, named] = [new Map(snapshot.labels), new Set(snapshot.named)];
+    for (const [key, value] of countedLabels(absent.held?.counts ?? new Map(), prefix)) {
+      if (!(Number(labels.get(key)) > Number(value))) labels.set(key, value);
+      named.add(key);
+    }
     for (const arrival of this.#arrivals)
       for (const [key, value] of arrival.labels) if (!labels.has(key)) labels.set(key, value);
     for (const { name, missing } of absent.shortfalls) {

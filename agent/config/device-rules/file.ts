@@ -1,0 +1,79 @@
+import { didYouMean } from "../../text/nearest.ts";
+import type { Config } from "../config.ts";
+import { fields, isMap, items, mistake, text, unexpected, unknownField, type Value } from "../value.ts";
+import { withDeviceRules } from "./config.ts";
+import { specSchema } from "./definition.ts";
+import { DEVICE_RULE, DEVICE_RULE_API_VERSION, type ParsedDeviceRule, readEntries } from "./object.ts";
+import type { SchemaNode } from "./structural.ts";
+
+/**
+ * Adds the DeviceRules among a file's Kubernetes objects to a config, as `deviceRules: offers` would once they were
+ * applied. Objects of other kinds are passed over. Throws a UsageError for the first bad rule.
+ */
+export function withDeviceRuleFile(defaults: Config, documents: readonly Value[]): Config {
+  const objects = documents.flatMap(objectsIn);
+  const rules = objects.filter((object) => kindOf(object) === DEVICE_RULE.kind);
+  const [first] = objects;
+  if (first && rules.length === 0) {
+    const hint = didYouMean(kindOf(first), [DEVICE_RULE.kind]);
+    throw mistake(first, `expected a config or DeviceRules, got a ${kindOf(first)}${hint}`);
+  }
+  const schema = specSchema();
+  const origins = new Map<string, string>();
+  const parsed = rules.map((object): ParsedDeviceRule => {
+    const entries = readObject(object, schema);
+    const { name } = entries.rule;
+    if (origins.has(name)) throw mistake(object, `the name ${name} is taken at ${origins.get(name)}`);
+    origins.set(name, object.origin);
+    return { name, createdAt: "", specBytes: 0, entries };
+  });
+  const settings = { ...defaults.settings, deviceRules: "offers" as const };
+  const { config, warnings } = withDeviceRules({ ...defaults, settings }, parsed);
+  return { ...config, warnings: [...config.warnings, ...warnings] };
+}
+
+/** `kubectl get -o yaml` wraps its objects in a List. */
+function objectsIn(document: Value): Value[] {
+  const list = kindOf(document).endsWith("List") && fields(document, "a List").get("items");
+  return list ? [...items(list)].flatMap(objectsIn) : [document];
+}
+
+function kindOf(object: Value): string {
+  return text(required(object, "kind"), "a kind such as DeviceRule");
+}
+
+function required(map: Value, name: string): Value {
+  const field = fields(map, `a map with ${name}`).get(name);
+  if (!field) throw mistake(map, `${name} is missing`);
+  return field;
+}
+
+const OBJECT_FIELDS = ["apiVersion", "kind", "metadata", "spec"];
+
+function readObject(object: Value, schema: SchemaNode): ReturnType<typeof readEntries> {
+  for (const [name, field] of fields(object, "an object"))
+    if (!OBJECT_FIELDS.includes(name)) throw unknownField(field, name, OBJECT_FIELDS);
+  const apiVersion = required(object, "apiVersion");
+  if (apiVersion.content !== DEVICE_RULE_API_VERSION) throw unexpected(apiVersion, DEVICE_RULE_API_VERSION);
+  const [name, spec] = [required(required(object, "metadata"), "name"), required(object, "spec")];
+  checkShape(spec, schema);
+  return readEntries(name, spec, object.origin);
+}
+
+/** The config file allows a list for one value, and one value for a list. The API server allows neither. */
+function checkShape(value: Value, schema: SchemaNode): void {
+  const { content } = value;
+  if (content === null) return;
+  const isList = typeof content !== "string" && !isMap(content);
+  if (schema.type === "array" && !isList) throw unexpected(value, "a list");
+  if (schema.type !== "array" && isList) throw unexpected(value, "one value", "; list alternatives under match");
+  if (isList) for (const item of items(value)) checkShape(item, schema.items as SchemaNode);
+  if (!isMap(content)) return;
+  const { properties = {}, additionalProperties } = schema;
+  const known = Object.keys(properties);
+  for (const [name, field] of content) {
+    const inner = known.includes(name) ? properties[name] : additionalProperties;
+    if (typeof inner === "object") checkShape(field, inner);
+    else if (known.length > 0) throw unknownField(field, name, known);
+  }
+}
