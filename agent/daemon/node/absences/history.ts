@@ -106,6 +106,7 @@ export class DeviceHistory {
 /** The buses that a complete scan looked at, and the devices that it found but that the annotation does not list. */
 interface ScanScope {
   readonly buses: ReadonlySet<string>;
+  readonly onlyNames: Config["scan"]["onlyNames"];
   readonly unlisted: ReadonlySet<string>;
 }
 
@@ -117,12 +118,17 @@ function scopeOf({ devices, excluded }: Snapshot, { scan }: Config): ScanScope {
   const places = unlisted
     .map((device) => entryOf(device))
     .flatMap((entry) => [placeOf(entry), placeOf({ ...entry, port: undefined })]);
-  return { buses: new Set(["usb", "pci", ...scan.subsystems.keys()]), unlisted: new Set(places) };
+  return {
+    buses: new Set(["usb", "pci", ...scan.subsystems.keys()]),
+    onlyNames: scan.onlyNames,
+    unlisted: new Set(places),
+  };
 }
 
 /** Whether an entry that the scan did not list was really absent, and not just excluded or out of scope. */
-function isAbsent(entry: InventoryEntry, { buses, unlisted }: ScanScope): boolean {
-  return buses.has(entry.bus) && !unlisted.has(placeOf(entry));
+function isAbsent(entry: InventoryEntry, { buses, onlyNames, unlisted }: ScanScope): boolean {
+  const lookedFor = buses.has(entry.bus) && (onlyNames?.get(entry.bus)?.includes(entry.port ?? "") ?? true);
+  return lookedFor && !unlisted.has(placeOf(entry));
 }
 
 function placeOf({ bus, vendorId, productId, port }: InventoryEntry): string {
