@@ -7,18 +7,21 @@ import { controlGadgets } from "./gadgets.ts";
 import { controlHardware } from "./hardware.ts";
 import { hostProgram } from "./host-programs.ts";
 import { GUEST_NETWORK, isolated, NETDEV, relayToApi } from "./network.ts";
+import { systemdDisk } from "./systemd.ts";
 
 export type Guest = Awaited<ReturnType<typeof startGuest>>;
 
 export interface GuestOptions {
   /** QEMU devices that cannot be plugged in later, such as virtio-gpu-pci. */
   builtIn?: string[];
+  /** Boots systemd, with containerd 2. A node then has systemd's cgroup driver and the RuntimeClass `crun`. */
+  systemd?: boolean;
 }
 
 /** Boots Debian's kernel in QEMU. The guest reaches the API server at API_URL, and nothing else. */
-export async function startGuest(apiPort: number, { builtIn = [] }: GuestOptions = {}) {
+export async function startGuest(apiPort: number, { builtIn = [], systemd = false }: GuestOptions = {}) {
   const qemu = hostProgram("qemu-system-x86_64");
-  const disk = await guestDisk();
+  const disk = await (systemd ? systemdDisk() : guestDisk());
   const state = stateDir("hwlabel-guest-");
   const share = join(state.path, "share");
   mkdirSync(share);

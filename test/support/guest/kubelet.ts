@@ -18,9 +18,11 @@ enable_cdi = true
 cni = { bin_dir = "/usr/lib/cni", conf_dir = "/etc/cni/net.d" }
 `;
 
-const WITH_BASE_SPEC = `[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+const runtimeConfig = (name: string, lendUsr: boolean, systemd: boolean) => `
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.${name}]
 runtime_type = "io.containerd.runc.v2"
-base_runtime_spec = "/etc/base-spec.json"
+base_runtime_spec = "${lendUsr ? "/etc/base-spec.json" : ""}"
+options = { BinaryName = "${name}", SystemdCgroup = ${systemd} }
 `;
 
 const CNI = {
@@ -32,7 +34,6 @@ const CNI = {
 const KUBELET = {
   apiVersion: "kubelet.config.k8s.io/v1beta1",
   kind: "KubeletConfiguration",
-  cgroupDriver: "cgroupfs",
   containerRuntimeEndpoint: "unix:///run/containerd/containerd.sock",
   makeIPTablesUtilChains: false,
   // Without one, a warning at each sync uses up a pod's allowance of Events.
@@ -64,18 +65,20 @@ const START_KUBELET = `
 /**
  * Makes the guest the Node NODE, with containerd and runc. Nothing can be pulled, so `images` are archives to load.
  * With `lendUsr`, every container has the guest's /usr, so that its image need not hold any program.
+ * `systemd` is for a guest booted from `systemdDisk`: it manages the cgroups, and crun is a second runtime handler.
  */
 export async function startKubelet(
   guest: Guest,
   cluster: ControlPlane,
   images: string[] = [],
-  { lendUsr = false } = {},
+  { lendUsr = false, systemd = false } = {},
 ) {
+  const runtimes = systemd ? ["runc", "crun"] : ["runc"];
   const identity = await cluster.clientCertificate(`system:node:${NODE}`, ["system:nodes"], API_URL);
   const files = {
     "kubelet.kubeconfig": readFileSync(identity.kubeconfig, "utf8"),
-    "kubelet.json": JSON.stringify(KUBELET),
-    "containerd.toml": CONTAINERD + (lendUsr ? WITH_BASE_SPEC : ""),
+    "kubelet.json": JSON.stringify({ ...KUBELET, cgroupDriver: systemd ? "systemd" : "cgroupfs" }),
+    "containerd.toml": CONTAINERD + runtimes.map((name) => runtimeConfig(name, lendUsr, systemd)).join(""),
     "cni/net.d/pods.conflist": JSON.stringify(CNI),
     ...(lendUsr && { "base-spec.json": await specWithUsr(guest) }),
   };

@@ -12,10 +12,12 @@ import { controlPods, IDLE, TIMEOUT_MS } from "./pods.ts";
 
 export type TestNode = Awaited<ReturnType<typeof startNode>>;
 
+const RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses";
 const READY_CONTAINER = "jsonpath={..containerStatuses[?(@.ready==true)].containerID}";
 
 /** A cluster of one node, with the USB buses `usb.0` and `usb2.0`. Its namespace `default` enforces `restricted`. */
-export async function startNode(options?: GuestOptions) {
+export async function startNode(options: GuestOptions = {}) {
+  const { systemd } = options;
   const cluster = await startControlPlane({ scheduler: true, controllers: true });
   let started: Guest | undefined;
   const stop = () => Promise.all([started?.stop(), cluster.stop()]);
@@ -23,7 +25,8 @@ export async function startNode(options?: GuestOptions) {
     const guest = await startGuest(cluster.port, options);
     started = guest;
     await guest.plug("qemu-xhci", "usb2");
-    const kubelet = await startKubelet(guest, cluster, [await buildThinProduct(guest)], { lendUsr: true });
+    const kubelet = await startKubelet(guest, cluster, [await buildThinProduct(guest)], { lendUsr: true, systemd });
+    if (systemd) await cluster.request("POST", RUNTIME_CLASSES, { metadata: { name: "crun" }, handler: "crun" });
     await cluster.kubectl(["label", "namespace", "default", "pod-security.kubernetes.io/enforce=restricted"]);
     const report = async () =>
       [

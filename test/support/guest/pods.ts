@@ -5,7 +5,6 @@ import type { Guest } from "./guest.ts";
 import { quote } from "./shell.ts";
 
 const PODS = "/api/v1/namespaces/default/pods";
-const RUNC = "runc --root /run/containerd/runc/k8s.io";
 export const TIMEOUT_MS = 400_000;
 export const IDLE = ["sleep", "2147483647"];
 
@@ -36,13 +35,17 @@ export function consumerSpec(container: object = {}, spec: object = {}) {
 /** The pods of the namespace `default`, by name, and the first container of each. */
 export function controlPods(guest: Guest, cluster: ControlPlane) {
   const get = (name: string) => cluster.request("GET", `${PODS}/${name}`);
+  /** The command of the pod's OCI runtime. */
+  const runtimeOf = async (name: string) =>
+    `${(await get(name)).spec.runtimeClassName ?? "runc"} --root /run/containerd/runc/k8s.io`;
 
   /** Waits until the container really runs, whatever an old status says, and gives its ID. */
   async function running(name: string) {
     const look = async () => {
       const [{ state, containerID }] = (await get(name)).status.containerStatuses;
       const id: string = containerID.replace("containerd://", "");
-      return state.running && (await guest.exec(`${RUNC} state ${id} || sleep 1`)).includes('"running"') && id;
+      const ask = `${await runtimeOf(name)} state ${id} || sleep 1`;
+      return state.running && (await guest.exec(ask)).includes('"running"') && id;
     };
     return (await waitFor(`the pod ${name} to run`, look, TIMEOUT_MS)) as string;
   }
@@ -72,14 +75,15 @@ export function controlPods(guest: Guest, cluster: ControlPlane) {
 
     /** Runs a script in the container, with its user and its limits, once it runs. Rejects if a command fails. */
     async exec(name: string, script: string) {
-      return guest.exec(`${RUNC} exec ${await running(name)} sh -ec ${quote(script)}`);
+      const [id, runtime] = [await running(name), await runtimeOf(name)];
+      return guest.exec(`${runtime} exec ${id} sh -ec ${quote(script)}`);
     },
 
     /** Kills the container and waits for its end. The kubelet then tries to start it again. */
     async crash(name: string) {
-      const id = await running(name);
+      const [id, runtime] = [await running(name), await runtimeOf(name)];
       await guest.exec(
-        `${RUNC} kill ${id} KILL; while ${RUNC} state ${id} | grep -q '"running"'; do usleep 200000; done`,
+        `${runtime} kill ${id} KILL; while ${runtime} state ${id} | grep -q '"running"'; do usleep 200000; done`,
       );
     },
 

@@ -1,0 +1,65 @@
+import { createHash } from "node:crypto";
+import { appendFileSync, cpSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { cacheDir, cached, showProgress } from "../control-plane/cache.ts";
+import { run } from "../control-plane/run.ts";
+import { unpackFromRelease } from "./debian.ts";
+import { guestDisk } from "./disk.ts";
+import { hostProgram } from "./host-programs.ts";
+
+/** By Debian release. Each list includes the libraries that the plain guest lacks, or has in too old a version. */
+const PACKAGES = {
+  trixie: [
+    ...["systemd", "libsystemd-shared", "libsystemd0", "dbus-daemon", "dbus-system-bus-common", "libdbus-1-3"],
+    ...["libacl1", "libapparmor1", "libaudit1", "libblkid1", "libcap2", "libcap-ng0", "libcrypt1", "libexpat1"],
+    ...["libmount1", "libpam0g", "libpcre2-8-0", "libselinux1", "libssl3t64", "libzstd1", "zlib1g", "libjson-c5"],
+  ],
+  forky: ["containerd", "runc", "crun", "libblake3-0"],
+};
+
+// The runtimes reach systemd over D-Bus. No other unit is started.
+const UNITS = {
+  "dbus.socket": "[Unit]\nDefaultDependencies=no\n[Socket]\nListenStream=/run/dbus/system_bus_socket\n",
+  "dbus.service": `[Unit]
+DefaultDependencies=no
+Requires=dbus.socket
+[Service]
+ExecStart=/usr/bin/dbus-daemon --system --address=systemd: --nofork --nopidfile --systemd-activation
+`,
+};
+
+/** The plain guest with systemd as process 1, containerd 2, a newer runc, and crun. */
+export async function systemdDisk() {
+  const plain = await guestDisk();
+  const inputs = [plain.root, readFileSync(import.meta.filename), readFileSync(INIT)].join("\n");
+  const path = join(cacheDir, `systemd-guest-${createHash("sha256").update(inputs).digest("hex").slice(0, 12)}`);
+  await cached(path, async (draft) => {
+    showProgress(`Adding systemd and containerd 2 to the QEMU guest, into ${path}`);
+    await build(draft, plain.root);
+  });
+  return { ...plain, root: join(path, "root.ext4") };
+}
+
+const INIT = join(import.meta.dirname, "files/systemd-init");
+
+async function build(out: string, plainDisk: string) {
+  const root = join(out, "root");
+  const mke2fs = hostProgram("mke2fs");
+  mkdirSync(root, { recursive: true });
+  await run(join(dirname(mke2fs), "debugfs"), ["-R", `rdump / ${root}`, plainDisk]);
+  for (const [release, packages] of Object.entries(PACKAGES)) await unpackFromRelease(release, packages, root);
+
+  renameSync(join(root, "init"), join(root, "plain-init"));
+  cpSync(INIT, join(root, "init"));
+  // Generators would run at every daemon-reload, and the packaged units would only take time to read.
+  for (const folder of ["lost+found", "usr/lib/systemd/system-generators", "usr/lib/systemd/system"])
+    rmSync(join(root, folder), { recursive: true, force: true });
+  mkdirSync(join(root, "etc/systemd/system"), { recursive: true });
+  for (const [name, text] of Object.entries(UNITS)) writeFileSync(join(root, "etc/systemd/system", name), text);
+  appendFileSync(join(root, "etc/passwd"), "messagebus:x:99:99::/:/bin/false\n");
+  appendFileSync(join(root, "etc/group"), "messagebus:x:99:\n");
+  writeFileSync(join(root, "etc/os-release"), "ID=debian\n");
+
+  await run(mke2fs, ["-q", "-t", "ext4", "-O", "^has_journal", "-d", root, join(out, "root.ext4"), "6G"]);
+  rmSync(root, { recursive: true });
+}
