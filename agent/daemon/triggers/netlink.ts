@@ -1,19 +1,12 @@
 import { constants, endianness } from "node:os";
 import { getSystemErrorName } from "node:util";
+import { onReadable } from "../readable.ts";
 
 export interface NetlinkListener {
   /** Everything that was waiting, so that a burst wakes the loop once. */
   readonly onMessages: (messages: readonly string[], overflowed: boolean) => void;
   readonly onFailure: (error: Error) => void;
 }
-
-interface PollHandle {
-  start(events: { readable: true }, callback: (status: number) => void): void;
-  close(): void;
-}
-
-/** Not in koffi's documentation, and its types misdescribe the callback: hence the pinned version. */
-type Poll = (fd: number, events: { readable: true }, callback: (status: number) => void) => PollHandle;
 
 const AF_NETLINK = 16;
 const SOCK_DGRAM = 2;
@@ -67,7 +60,7 @@ export async function listenToKernel(listener: NetlinkListener, signal: AbortSig
     if (status < 0) handle.start({ readable: true }, drain);
     listener.onMessages(messages, overflowed);
   };
-  const handle = (koffi as unknown as { node: { poll: Poll } }).node.poll(fd, { readable: true }, drain);
+  const handle = onReadable(koffi, fd, drain);
   const stop = (): void => {
     signal.removeEventListener("abort", stop);
     handle.close();
