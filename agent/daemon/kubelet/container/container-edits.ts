@@ -2,7 +2,8 @@ import type { Offer } from "../../../config/offer.ts";
 import type { Sysfs } from "../../../devices/sysfs.ts";
 import type { OfferedDevice } from "../discovery/device-registry.ts";
 import { containerPaths } from "./container-paths.ts";
-import { type DeviceNodes, witnessOf } from "./device-nodes.ts";
+import type { DeviceNodes } from "./device-nodes.ts";
+import { witnessOf } from "./passage.ts";
 
 export interface Mount {
   readonly hostPath: string;

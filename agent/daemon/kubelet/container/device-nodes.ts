@@ -1,11 +1,12 @@
-import { chmodSync, existsSync, mkdirSync, realpathSync, renameSync, rmSync } from "node:fs";
-import { dirname, relative, resolve } from "node:path";
+import { chmodSync, existsSync, mkdirSync, renameSync, rmSync } from "node:fs";
+import { dirname } from "node:path";
 import type { Sysfs } from "../../../devices/sysfs.ts";
 import { messageOf } from "../../../text/errors.ts";
 import type { Allocations } from "../allocation/allocations.ts";
 import type { DeviceContents, SlottedFile } from "../discovery/contents.ts";
 import type { OfferedDevice } from "../discovery/device-registry.ts";
 import { ensureLink, prune } from "./links.ts";
+import { passageOf, witnessOf } from "./passage.ts";
 import { RawUsbFolders } from "./raw-usb.ts";
 import type { SystemCalls } from "./system-calls.ts";
 
@@ -15,8 +16,15 @@ export interface NodesWanted {
   readonly files: readonly Pick<SlottedFile, "slot" | "number" | "folder" | "path">[];
 }
 
+/** Where a device's file is, for as long as this plug of the device lasts. */
+export interface DeviceLink {
+  readonly number: string;
+  readonly witness: string;
+  readonly passage: string;
+}
+
 // No driver has the major 0, so opening this fails.
-const NO_DEVICE = "c0:1";
+export const NO_DEVICE = "c0:1";
 
 /**
  * A libusb program takes a device from its kernel driver, whose files then go. Its container must still start again,
@@ -37,13 +45,13 @@ export function nodesWanted(devices: readonly OfferedDevice[], allocations: Allo
  * Keeps the nodes that the runtime copies into a container at each of its starts:
  *
  *     nodes/c188:0/node   open to any uid, in a folder that only root may enter
- *     devices/KEY/SLOT -> /sys/devices/[...]/1-3/../[...]/dev/char/189:3/1-3:1.0/ttyUSB0/tty/ttyUSB0/../[...]/nodes/c188:0
+ *     devices/KEY/SLOT -> PASSAGE/run/hwlabel/nodes/c188:0
  *
- * A slot's link passes through the device's port, and then through the file's witness. So the kernel breaks it as the
- * device leaves or its bus is renumbered, before another can take its number, and whether or not the plugin hears.
+ * The passage leads through sysfs, so the kernel breaks the link when the device leaves.
  */
 export class DeviceNodes {
   readonly rawUsb: RawUsbFolders;
+  readonly #links = new Map<string, DeviceLink>();
 
   constructor(
     private readonly root: string,
@@ -60,10 +68,15 @@ export class DeviceNodes {
     return existsSync(this.hostPath(key, slot));
   }
 
+  linkOf(hostPath: string): DeviceLink | undefined {
+    return this.#links.get(hostPath);
+  }
+
   /** Makes these nodes and removes all others. Returns what went wrong, by key. */
   keep(wanted: readonly NodesWanted[], sysfs: Sysfs, isHeld: (key: string) => boolean): Map<string, string> {
     const kept = new Set<string>();
     const failures = new Map<string, string>();
+    this.#links.clear();
     for (const device of wanted) {
       try {
         for (const path of this.#make(device, sysfs)) kept.add(path);
@@ -84,13 +97,11 @@ export class DeviceNodes {
   }
 
   #make({ key, contents, files }: NodesWanted, sysfs: Sysfs): string[] {
-    const real = `${realpathSync.native(sysfs.root)}/${contents.folder}`;
-    const throughPort = contents.address ? `${real}/${relative(real, "/")}` : "";
     return files.flatMap(({ slot, number, folder }) => {
       const node = this.#node(number);
-      const back = relative(`${real}/${folder}`, "/");
-      const passage = `${throughPort}${witnessOf(sysfs, contents, folder)}/${back}${dirname(node)}`;
-      return [node, ensureLink(dirname(this.hostPath(key, slot)), passage)];
+      const [hostPath, passage] = [this.hostPath(key, slot), passageOf(sysfs, contents, folder)];
+      this.#links.set(hostPath, { number, witness: witnessOf(sysfs, contents, folder), passage });
+      return [node, ensureLink(dirname(hostPath), passage + dirname(node))];
     });
   }
 
@@ -104,10 +115,4 @@ export class DeviceNodes {
     renameSync(`${path}.new`, path);
     return path;
   }
-}
-
-/** A file's folder in sysfs, by a path that holds this plug's USB address, and so is gone once the device has left. */
-export function witnessOf(sysfs: Sysfs, { address, folder }: DeviceContents, fileFolder: string): string {
-  // A recorded tree may lack the folder dev/char. A kernel never does.
-  return resolve(sysfs.root, address && sysfs.exists("dev/char") ? `dev/char/${address}` : folder, fileFolder);
 }
