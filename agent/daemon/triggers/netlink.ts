@@ -1,6 +1,6 @@
 import { constants, endianness } from "node:os";
 import { getSystemErrorName } from "node:util";
-import { onReadable } from "../readable.ts";
+import { onReadable } from "./readable.ts";
 
 export interface NetlinkListener {
   /** Everything that was waiting, so that a burst wakes the loop once. */
