@@ -31,7 +31,10 @@ export async function createRig(config: object) {
   };
   configure(config);
 
-  async function start(calls = {}, { api = "device-plugin" as PluginApi, output = devicePlugin } = {}) {
+  async function start(
+    calls = {},
+    { api = "device-plugin" as PluginApi, output = devicePlugin, rules = undefined } = {},
+  ) {
     const flags = { config: `${dir}/config.json`, sysfsRoot: machine.root, pollSchedule: "* * * * * *" };
     const sources = { flags, env: {}, platform: "linux" };
     const logs: { level: string; msg: string }[] = [];
@@ -39,7 +42,7 @@ export async function createRig(config: object) {
     const parts = openDeviceState(api, folders, { makeNode, lock: () => true, ...calls }, status);
     const ended = new AbortController();
     const running = runDaemon({
-      config: new LiveConfig(await loadConfig(sources), sources, status),
+      config: new LiveConfig(await loadConfig(sources), sources, status, rules && (async () => rules(status))),
       scanner: new Scanner({ platform: "linux", execPath: "", distDir: "" }),
       outputs: [...parts.outputs, output({ ...parts, status, now: () => performance.now() })],
       status,
