@@ -62,10 +62,11 @@ export class ConfigError extends UsageError {
 
 /** Flags override variables, which override the file. Returns `previous` if no file changed. Throws a ConfigError. */
 export async function loadConfig(sources: Sources, previous?: Config): Promise<Config> {
-  const path = valueFromFlagsOrEnv("config", sources)?.content;
+  const { values } = sources.flags;
+  const path = values ?? valueFromFlagsOrEnv("config", sources)?.content;
   const paths = typeof path === "string" ? [path] : [];
   try {
-    const [file] = paths.map((name) => readTextFile(name, "--config"));
+    const [file] = paths.map((name) => readTextFile(name, values === undefined ? "--config" : "--values"));
     if (previous && isUnchanged(previous, file)) return previous;
     if (file) sources.onRead?.([file]);
     const written = await readWritten(file, sources);
@@ -97,6 +98,8 @@ interface Written extends RecordOf<typeof CONFIG_LISTS> {
   readonly warnings: readonly string[];
   /** The file's documents, if they are Kubernetes objects. */
   readonly objects?: readonly Value[];
+  /** From a chart's values, which hold the rules and not their path. */
+  readonly nfdRules?: readonly TextFile[];
 }
 
 async function assemble(written: Written, { platform, onRead }: Sources): Promise<Omit<Config, "paths">> {
@@ -106,7 +109,8 @@ async function assemble(written: Written, { platform, onRead }: Sources): Promis
   const rules = ruleSetOf({ settings, ownRules: own });
   checkExtensions(written.rules ?? []);
   checkNamesAreGiven([...offer, ...companionNames(offer), ...expect], rules.rules, settings);
-  const nfd = settings.nfdRules ? await loadFeatureRules(settings.nfdRules, onRead) : undefined;
+  const nfdRules = settings.nfdRules ?? written.nfdRules;
+  const nfd = nfdRules?.length ? await loadFeatureRules(nfdRules, onRead) : undefined;
   return {
     settings,
     scan: {
@@ -158,7 +162,9 @@ async function readWritten(file: TextFile | undefined, flagsAndEnv: FlagsAndEnv)
   const warnings = damageWarnings(file);
   const documents = parseDocuments(file);
   const [root, second] = documents;
-  const given: Fields = root ? fields(root, "a map of settings, such as rules:") : new Map();
+  const top: Fields = root ? fields(root, "a map of settings, such as rules:") : new Map();
+  const chart = flagsAndEnv.flags.values ? (await import("./chart-values.ts")).configInValues(top) : undefined;
+  const given = chart?.fields ?? top;
   if (given.has("kind")) return { ...(await readWritten(undefined, flagsAndEnv)), file, warnings, objects: documents };
   if (second) throw mistake(second, "a second document; the config is one map of settings");
   for (const [name, field] of given) if (!FILE_FIELDS.includes(name)) throw unknownField(field, name, FILE_FIELDS);
@@ -167,7 +173,13 @@ async function readWritten(file: TextFile | undefined, flagsAndEnv: FlagsAndEnv)
     const value = given.get(name);
     return [name, value && list.read(value)];
   });
-  return { ...Object.fromEntries(lists), file, settings, warnings };
+  return {
+    ...Object.fromEntries(lists),
+    file,
+    settings,
+    warnings: [...warnings, ...(chart?.warnings ?? [])],
+    nfdRules: chart?.nfdRules,
+  };
 }
 
 async function readSettings(flagsAndEnv: FlagsAndEnv, inFile: Fields, folder: string): Promise<Settings> {

@@ -9,15 +9,20 @@ export interface FeatureRules {
   readonly evaluate: Labelling["featureRules"];
 }
 
-/** The code for NodeFeatureRules is large, and loads only where there are some. */
+/** The code for NodeFeatureRules is large, and loads only where there are some. `source` is a path, or the files. */
 export async function loadFeatureRules(
-  path: string,
+  source: string | readonly TextFile[],
   onRead?: (files: readonly TextFile[]) => void,
 ): Promise<FeatureRules> {
-  const files = readTextFiles(path, "--nfd-rules");
+  const files = typeof source === "string" ? readTextFiles(source, "--nfd-rules") : source;
   onRead?.(files);
   if (files.length === 0) {
-    return { files, needsModules: false, warnings: [`${path} has no .yaml, .yml or .json file`], evaluate: undefined };
+    return {
+      files,
+      needsModules: false,
+      warnings: [`${source} has no .yaml, .yml or .json file`],
+      evaluate: undefined,
+    };
   }
   const [{ parseNfdRules }, { evaluateNfdRules }, { damageWarnings }] = await Promise.all([
     import("../nfd/parse.ts"),

@@ -1,3 +1,4 @@
+import { CHART_CONFIG_KEYS } from "./chart-values.ts";
 import { CONFIG_LISTS } from "./lists.ts";
 import { ID_LIST_IN_CHART, MATCH_DEFINITIONS } from "./match.ts";
 import { catalogNames } from "./names.ts";
@@ -50,7 +51,7 @@ export function chartTemplate(): string {
     `{{- define "hwlabel.${name}" -}}\n${JSON.stringify(list)}\n{{- end -}}\n`;
   return [
     "{{/* Written by `npm run manifests` from agent/config and the catalog. */}}\n",
-    define("configKeys", [...chartSettings.map(([name]) => name), ...Object.keys(CONFIG_LISTS)]),
+    define("configKeys", CHART_CONFIG_KEYS),
     define("catalogNames", catalogNames().sort()),
     define("attributePatterns", Object.keys(MATCH_DEFINITIONS.attributes?.patternProperties ?? {})),
   ].join("\n");
