@@ -1,7 +1,7 @@
 import { readdirSync, realpathSync } from "node:fs";
 import { basename, dirname, relative } from "node:path";
 import { comparePorts } from "../text/order.ts";
-import type { Device, IdDevice } from "./device.ts";
+import type { Device, IdDevice, SubsystemDevice } from "./device.ts";
 import type { FileKind } from "./file-kinds.ts";
 import { PCI_DEVICES } from "./pci.ts";
 import type { Sysfs } from "./sysfs.ts";
@@ -13,7 +13,7 @@ export interface DeviceFile {
   readonly path: string;
   /** `c188:0` or `b8:0`: its type, major and minor. */
   readonly number: string;
-  /** Its sysfs folder, from the device's own. */
+  /** Its sysfs folder, from the device's own. It starts with `../` for a file that the driver puts elsewhere. */
   readonly folder: string;
 }
 
@@ -24,7 +24,8 @@ export interface Whereabouts {
   readonly deviceNumber?: number;
 }
 
-const DEEPEST = 8;
+const MAX_DEPTH = 8;
+const HAILO_CLASS = "class/hailo_chardev";
 const ANOTHER_DEVICE = /^(usb\d+|\d+-[1-9][\d.]*|[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])$/;
 const DEV_FOLDERS = new Map([
   ["drm", "dri/"],
@@ -43,7 +44,7 @@ const KINDS = new Map<string, FileKind>([
 export function whereabouts(sysfs: Sysfs, device: IdDevice): Whereabouts {
   try {
     const folder = folderOf(sysfs, device);
-    const deviceFiles = filesBelow(sysfs, folder, "")
+    const deviceFiles = [...filesBelow(sysfs, folder, ""), ...detachedFiles(sysfs, device, folder)]
       .map((file) => file.path)
       .sort();
     const address = usbAddress(sysfs, folder);
@@ -61,14 +62,46 @@ export function folderOf(sysfs: Sysfs, device: Device): string {
       ? [`class/${device.subsystem}/${device.name}`, `bus/${device.subsystem}/devices/${device.name}`]
       : [`${device.bus === "usb" ? USB_DEVICES : PCI_DEVICES}/${device.port}`];
   const link = links.find((path) => sysfs.exists(path)) ?? `${links[0]}`;
-  return relative(realpathSync.native(sysfs.root), realpathSync.native(sysfs.path(link)));
+  const isGpio = device.bus === "subsystem" && device.subsystem === "gpio";
+  return realFolder(sysfs, (isGpio && gpioChipLink(sysfs, device, link)) || link);
 }
 
 /** The device's own file, then those of its drivers. A device behind a hub or a bridge is not part of it. */
 export function filesOf(sysfs: Sysfs, device: Device, folder: string): DeviceFile[] {
-  if (device.bus !== "usb") return [...fileAt(sysfs, folder, "", ""), ...filesBelow(sysfs, folder, "")];
-  const address = usbAddress(sysfs, folder);
-  return [...(address ? [usbFile(address)] : []), ...filesBelow(sysfs, folder, "")];
+  const address = device.bus === "usb" ? usbAddress(sysfs, folder) : undefined;
+  const own = device.bus === "usb" ? (address ? [usbFile(address)] : []) : fileAt(sysfs, folder, "", "");
+  return [...own, ...filesBelow(sysfs, folder, ""), ...detachedFiles(sysfs, device, folder)];
+}
+
+/** The file of another folder, as one of the device in `top`. */
+export function fileOutside(sysfs: Sysfs, top: string, folder: string): DeviceFile[] {
+  return fileAt(sysfs, folder, "", "").map((file) => ({ ...file, folder: relative(top, folder) }));
+}
+
+function realFolder(sysfs: Sysfs, link: string): string {
+  return relative(realpathSync.native(sysfs.root), realpathSync.native(sysfs.path(link)));
+}
+
+/**
+ * /sys/class/gpio names a chip after its first line, and has no device file. /sys/bus/gpio names it as /dev does, so a
+ * rule that goes by the name alone means that one. Otherwise the chip lies beside its class entry, or is its parent.
+ */
+function gpioChipLink(sysfs: Sysfs, { name, attributes }: SubsystemDevice, link: string): string | undefined {
+  if (!link.startsWith("class/") || !name.startsWith("gpiochip")) return undefined;
+  if (attributes.size === 0 && sysfs.exists(`bus/gpio/devices/${name}`)) return `bus/gpio/devices/${name}`;
+  const parent = `${link}/device`;
+  if (sysfs.exists(`${parent}/dev`) && sysfs.linkName(`${parent}/subsystem`) === "gpio") return parent;
+  const chips = (sysfs.list(parent) ?? []).filter((entry) => entry.startsWith("gpiochip"));
+  return chips.length === 1 ? `${parent}/${chips[0]}` : undefined;
+}
+
+/** Before version 4.23, Hailo's driver gives its node no parent. The node's `board_location` is the card's address. */
+function detachedFiles(sysfs: Sysfs, device: Device, top: string): DeviceFile[] {
+  if (device.bus !== "pci" || !device.drivers.includes("hailo")) return [];
+  return (sysfs.list(HAILO_CLASS) ?? [])
+    .map((name) => `${HAILO_CLASS}/${name}`)
+    .filter((link) => !sysfs.exists(`${link}/device`) && sysfs.attribute(`${link}/board_location`) === device.port)
+    .flatMap((link) => fileOutside(sysfs, top, realFolder(sysfs, link)));
 }
 
 type UsbAddress = Required<Pick<Whereabouts, "busNumber" | "deviceNumber">>;
@@ -88,7 +121,7 @@ function usbFile({ busNumber, deviceNumber }: UsbAddress): DeviceFile {
 }
 
 function filesBelow(sysfs: Sysfs, top: string, folder: string, devFolder = "", depth = 0): DeviceFile[] {
-  if (depth > DEEPEST) return [];
+  if (depth > MAX_DEPTH) return [];
   return readdirSync(sysfs.path(`${top}/${folder}`), { withFileTypes: true })
     .filter((entry) => entry.isDirectory() && !ANOTHER_DEVICE.test(entry.name) && !/^(ep_|power$)/.test(entry.name))
     .map(({ name }) => name)

@@ -12,7 +12,7 @@ export interface Identity {
 
 /** Takes a whole scan, since root hubs name the controllers, and a twin makes a serial worthless. */
 export function identify(devices: readonly Device[]): Map<Device, Identity> {
-  const rootHubs = new Map(devices.filter(isRootHub).map((hub) => [hub.port, hub]));
+  const rootHubs = rootHubsIn(devices);
   const holders = new Map<string | undefined, number>();
   for (const serial of devices.map(serialOf)) holders.set(serial, (holders.get(serial) ?? 0) + 1);
   return new Map(
@@ -21,6 +21,11 @@ export function identify(devices: readonly Device[]): Map<Device, Identity> {
       return [device, { id: bySerial && holders.get(bySerial) === 1 ? bySerial : byPlace, bySerial, byPlace }];
     }),
   );
+}
+
+/** By port, such as `usb1`. */
+export function rootHubsIn(devices: readonly Device[]): Map<string, UsbDevice> {
+  return new Map(devices.filter(isRootHub).map((hub) => [hub.port, hub]));
 }
 
 function isRootHub(device: Device): device is UsbDevice {
@@ -32,7 +37,7 @@ function serialOf(device: Device): string | undefined {
   return `usb ${idOf(device)} serial ${device.serial}`;
 }
 
-function placeOf(device: Device, rootHubs: ReadonlyMap<string, UsbDevice>): string {
+export function placeOf(device: Device, rootHubs: ReadonlyMap<string, UsbDevice>): string {
   if (device.bus === "subsystem") return `${device.subsystem} ${device.name}`;
   if (device.bus === "pci") return `pci ${idOf(device)} at ${device.port}`;
   const [bus, chain = "0"] = device.port.replace(/^usb/, "").split("-");

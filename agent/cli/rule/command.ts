@@ -1,8 +1,11 @@
+import { existsSync, realpathSync } from "node:fs";
 import { loadConfig } from "../../config/config.ts";
-import { hasIds } from "../../devices/device.ts";
-import { whereabouts } from "../../devices/device-files.ts";
+import { hasIds, type IdDevice } from "../../devices/device.ts";
+import { filesOf, folderOf, whereabouts } from "../../devices/device-files.ts";
+import { deviceWithFile } from "../../devices/file-lookup.ts";
 import { Scanner } from "../../devices/scanner.ts";
 import { Sysfs } from "../../devices/sysfs.ts";
+import { interfaceNumberOf } from "../../devices/usb.ts";
 import { unfold } from "../../inventory/annotation.ts";
 import { canonical, type InventoryEntry } from "../../inventory/entry.ts";
 import { matchFor, type Suggestion } from "../../inventory/narrowest.ts";
@@ -23,12 +26,14 @@ type Flags = Readonly<Record<string, string | undefined>>;
 
 interface Candidate {
   readonly entry: InventoryEntry;
-  readonly deviceFiles: readonly string[];
+  /** The user's word is one of its device files. */
+  readonly hasFile?: boolean;
+  readonly notes?: readonly string[];
 }
 
 export async function rule(name: string, word: string, flags: Flags, host: Host): Promise<void> {
   if (!isRuleName(name)) throw new UsageError(`expected ${RULE_NAME_FORM}, got ${quoted(name)}`);
-  const all = flags.node ? await devicesOfNode(flags.node, flags, host) : await devicesHere(flags, host);
+  const all = flags.node ? await devicesOfNode(flags.node, flags, host) : await devicesHere(word, flags, host);
   const { match, notes } = suggest(all, word, flags.node ? `on ${flags.node}` : "here");
   // Quoted throughout, so that Helm does not take an ID or a serial for a number.
   const fields = Object.entries(match).map(([field, value]) => `${field}: ${printable(JSON.stringify(value))}`);
@@ -41,7 +46,7 @@ export async function rule(name: string, word: string, flags: Flags, host: Host)
 
 function suggest(all: readonly Candidate[], word: string, where: string): Suggestion {
   const titleOf = deviceTitles();
-  const exact = all.filter(({ entry, deviceFiles }) => isCalled(entry, word) || deviceFiles.includes(word));
+  const exact = all.filter(({ entry, hasFile }) => isCalled(entry, word) || hasFile);
   const fitting = exact.length > 0 ? exact : all.filter(({ entry }) => mentions(titleOf(entry), word));
   const others = all.filter((candidate) => !fitting.includes(candidate)).map(({ entry }) => entry);
   const suggestion = matchFor(
@@ -49,7 +54,8 @@ function suggest(all: readonly Candidate[], word: string, where: string): Sugges
     others,
     word,
   );
-  if (suggestion) return suggestion;
+  if (suggestion)
+    return { ...suggestion, notes: [...suggestion.notes, ...fitting.flatMap(({ notes }) => notes ?? [])] };
   const listing = (candidates: readonly Candidate[]): string =>
     table(
       ["ID", "DEVICE", "SERIAL", "PORT"],
@@ -64,15 +70,39 @@ function suggest(all: readonly Candidate[], word: string, where: string): Sugges
   );
 }
 
-async function devicesHere(flags: Flags, host: Host): Promise<Candidate[]> {
+/** The USB and PCI devices, and any other device whose file the user's word is. */
+async function devicesHere(word: string, flags: Flags, host: Host): Promise<Candidate[]> {
   const config = await loadConfig({ flags, env: host.env, platform: host.platform });
   const scan = await new Scanner(host).scan(config.scan);
   if (scan.problems.length > 0) throw new Failure(`incomplete scan: ${scan.problems.slice(0, 10).join("\n")}`);
   const sysfs = new Sysfs(config.scan.sysfsRoot);
-  return scan.devices.filter(hasIds).map((device) => ({
-    entry: canonical({ ...device, names: rulesMatching(config.labelling.rules, device).map(({ name }) => name) }),
-    deviceFiles: whereabouts(sysfs, device).deviceFiles,
-  }));
+  // udev's links, such as /dev/disk/by-id/NAME, say nothing about a recorded tree.
+  const isLocalPath = word.startsWith("/dev/") && sysfs.root === "/sys" && existsSync(word);
+  const path = isLocalPath ? realpathSync(word) : word;
+  const candidates = scan.devices.filter(hasIds).map((device): Candidate => {
+    const names = rulesMatching(config.labelling.rules, device).map(({ name }) => name);
+    const hasFile = whereabouts(sysfs, device).deviceFiles.includes(path);
+    return { entry: canonical({ ...device, names }), hasFile, notes: hasFile ? portNotes(sysfs, device, path) : [] };
+  });
+  const other = path.startsWith("/dev/") && !candidates.some(({ hasFile }) => hasFile) && deviceWithFile(sysfs, path);
+  if (!other) return candidates;
+  const notes = /\d$|^[sv]d[a-z]+$/.test(other.name)
+    ? [
+        `the kernel numbers such devices as it finds them, so ${printable(other.name)} may be another one after a reboot`,
+      ]
+    : [];
+  return [...candidates, { entry: { bus: other.subsystem, port: other.name }, hasFile: true, notes }];
+}
+
+/** Says how to name one port of a stick that has serial ports on several interfaces. */
+function portNotes(sysfs: Sysfs, device: IdDevice, path: string): string[] {
+  const ports = filesOf(sysfs, device, folderOf(sysfs, device)).filter(({ kind }) => kind === "serial");
+  const number = interfaceNumberOf(ports.find((port) => port.path === path)?.folder ?? "");
+  const hasOthers = device.bus === "usb" && ports.some(({ folder }) => interfaceNumberOf(folder) !== number);
+  if (number === undefined || !hasOthers) return [];
+  return [
+    `the rule names all ${ports.length} serial ports of this device; for ${path} alone, add interface: ${number}`,
+  ];
 }
 
 async function devicesOfNode(name: string, flags: Flags, host: Host): Promise<Candidate[]> {
@@ -80,7 +110,7 @@ async function devicesOfNode(name: string, flags: Flags, host: Host): Promise<Ca
   for await (const node of streamNodes(await connectToCluster(flags, host.env), { name })) {
     const { groups, gap } = reportOf(node);
     if (gap && groups.length === 0) throw new Failure(`${name} has ${gap}; run hwlabel rule on that machine`);
-    for (const entry of unfold({ groups })) candidates.push({ entry, deviceFiles: [] });
+    for (const entry of unfold({ groups })) candidates.push({ entry });
   }
   return candidates;
 }

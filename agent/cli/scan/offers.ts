@@ -1,6 +1,7 @@
 import type { Config } from "../../config/config.ts";
 import { containerPaths } from "../../daemon/kubelet/container/container-paths.ts";
-import { selectFiles } from "../../daemon/kubelet/container/select-files.ts";
+import { offeredFiles } from "../../daemon/kubelet/container/offered-files.ts";
+import { hasKind } from "../../daemon/kubelet/discovery/contents.ts";
 import { describeLocation, observeDevices } from "../../daemon/kubelet/discovery/observed-devices.ts";
 import type { Snapshot } from "../../daemon/snapshot.ts";
 import type { FileKind } from "../../devices/file-kinds.ts";
@@ -12,6 +13,8 @@ interface FileShown {
   readonly hostPath: string;
   /** In a container that has this device alone. */
   readonly containerPaths: readonly string[];
+  /** The name in the offer's `with` that it comes from. */
+  readonly with?: string;
 }
 
 export interface OfferShown {
@@ -27,21 +30,25 @@ export function describeOffers(
   config: Config,
   sysfs: Sysfs,
 ): { offers: OfferShown[]; warnings: string[] } {
-  const observedDevices = observeDevices(snapshot, config.offers, sysfs);
+  const observedDevices = observeDevices(snapshot, config, sysfs);
   const warnings: string[] = [];
   const offers = config.offers.map((offer): OfferShown => {
     const resource = `${config.settings.prefix}/${offer.name}`;
     const devices = observedDevices
       .filter((observed) => observed.offer === offer)
-      .map(({ device, contents }) => {
-        const { files, warning } = contents ? selectFiles(offer, contents) : { files: [], warning: "cannot be read" };
-        if (warning) warnings.push(`${resource}: the device ${describeLocation(device)} ${warning}`);
+      .map((observed) => {
+        const device = describeLocation(observed.device, observed.interfaces);
+        const { files, warning } = observed.contents
+          ? offeredFiles(offer, observed, observedDevices)
+          : { files: [], warning: "cannot be read" };
+        if (warning) warnings.push(`${resource}: the device ${device} ${warning}`);
         const shown = containerPaths(offer, [{ key: "", files }], config.offers).map(({ file, paths }) => ({
-          kind: file.kind,
+          kind: offer.files?.includes("render") && hasKind(file, "render") ? "render" : file.kind,
           hostPath: file.path,
           containerPaths: file.kind === "usb" ? [file.path, ...paths.slice(1)] : paths,
+          with: file.companion?.name,
         }));
-        return { device: describeLocation(device), files: shown };
+        return { device, files: shown };
       });
     return { name: offer.name, resource, shares: offer.shares, devices };
   });
@@ -54,7 +61,7 @@ export function offersTable(offers: readonly OfferShown[]): string {
       (files.length > 0 ? files : [undefined]).map((file) => [
         resource,
         `${shares}`,
-        device,
+        file?.with ? `with ${file.with}` : device,
         file?.kind ?? "",
         file?.hostPath ?? "",
         file?.containerPaths.join() ?? "",

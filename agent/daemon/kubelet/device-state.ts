@@ -95,7 +95,9 @@ export class DeviceState implements Output {
     const { allocations, prefix } = this;
     const { known } = this.#registry;
     const saved = checkpoint.save({ known, holds: allocations.all });
-    const failures = nodes.keep(nodesWanted(this.#registry.devices, allocations), this.sysfs, allocations.isHeld);
+    const isHeldOrShared = (key: string): boolean =>
+      allocations.isHeld(key) || allocations.all.some(({ slots }) => slots.includes(`${key}-usb`));
+    const failures = nodes.keep(nodesWanted(this.#registry.devices, allocations), this.sysfs, isHeldOrShared);
     this.#noteWrites(saved && failures.size === 0);
     const devices = this.#registry.devices.map((device): OfferedDevice => {
       const trouble = failures.has(device.key) && `has no device node: ${failures.get(device.key)}`;
@@ -114,15 +116,17 @@ export class DeviceState implements Output {
     return (this.#registry.rescanAt ?? Number.POSITIVE_INFINITY) <= this.parts.now();
   }
 
-  #track(snapshot: Snapshot, { offers, settings, scan }: Config): void {
+  #track(snapshot: Snapshot, config: Config): void {
+    const { offers, settings, scan, certainNames } = config;
     this.#pending = undefined;
     if (this.sysfs?.root !== scan.sysfsRoot) this.sysfs = new Sysfs(scan.sysfsRoot);
     this.offers = offers;
     this.prefix = settings.prefix;
     this.complete = snapshot.complete;
     this.#registry.update({
-      observedDevices: observeDevices(snapshot, offers, this.sysfs),
+      observedDevices: observeDevices(snapshot, config, this.sysfs),
       offers,
+      certainNames,
       complete: snapshot.complete,
       isHeld: this.allocations.isHeld,
       now: this.parts.now(),

@@ -2,7 +2,7 @@ import { Failure } from "../../../text/errors.ts";
 import { type ContainerEdits, containerEdits } from "../container/container-edits.ts";
 import type { DeviceNodes } from "../container/device-nodes.ts";
 import type { DeviceState } from "../device-state.ts";
-import { UNREADABLE } from "../discovery/device-registry.ts";
+import { filesHeld, UNREADABLE } from "../discovery/device-registry.ts";
 import { type Allocation, keyOfShare } from "./allocations.ts";
 import type { HolderSync } from "./holder-sync.ts";
 import { describeShare, type Share } from "./shares.ts";
@@ -63,8 +63,12 @@ export class Allocator {
   }
 
   editsFor(ids: readonly string[], taken?: readonly string[]): ContainerEdits {
-    const devices = new Set(ids.toSorted().map((id) => this.#share(id).device));
-    return containerEdits([...devices], this.state, this.nodes, taken);
+    const shares = new Map(ids.toSorted().map((id) => [keyOfShare(id), this.#share(id)]));
+    const devices = [...shares.values()].map(({ device, allocation }) => ({
+      ...device,
+      files: filesHeld(device, allocation?.slots ?? []),
+    }));
+    return containerEdits(devices, this.state, this.nodes, taken);
   }
 
   #faultOf({ device: { key, trouble, files }, allocation }: Share): string | undefined {

@@ -1,5 +1,6 @@
 import type { OfferedDevice } from "../discovery/device-registry.ts";
-import { describeLocation, overlap } from "../discovery/observed-devices.ts";
+import { overlap } from "../discovery/identifiers.ts";
+import { describeLocation } from "../discovery/observed-devices.ts";
 import type { KnownDevice } from "../discovery/recognise.ts";
 import { type Allocation, type Allocations, keyOfShare } from "./allocations.ts";
 
@@ -36,7 +37,14 @@ export function sharesOf(
   const isOwn = (other: Allocation): boolean =>
     other.api === api && other.resource === resource && keyOfShare(other.id) === key;
   const all = [device, ...overlapping].flatMap((each) => allocations.ofDevice(each.key));
-  const foreign = all.find((allocation) => !isOwn(allocation));
+  // A holder of another interface may have been given this one too, before the device was split.
+  const reachesThis = ({ slots }: Allocation): boolean =>
+    slots.length === 0 ||
+    slots.includes("usb") ||
+    device.files.some(({ slot, companion }) => !companion && slots.includes(slot));
+  const foreign =
+    all.find((allocation) => !isOwn(allocation)) ??
+    device.siblings.flatMap((sibling) => allocations.ofDevice(sibling)).find(reachesThis);
   const held = new Map(all.filter(isOwn).map((allocation) => [allocation.id, allocation]));
   const ids = new Set(Array.from({ length: offer.shares }, (_, index) => `${key}-${index}`));
   const open = new Set([...ids].filter((id) => !held.has(id)).slice(0, Math.max(0, offer.shares - held.size)));
@@ -54,6 +62,6 @@ export function sharesOf(
 }
 
 /** A whole sentence, such as `hwlabel/zigbee: the device 10c4:ea60 at 1-2 is not plugged in`. */
-export function describeShare({ resource, device: { device, key } }: Share, predicate: string): string {
-  return `${resource}: the device ${device ? describeLocation(device) : key} ${predicate}`;
+export function describeShare({ resource, device: { device, key, interfaces } }: Share, predicate: string): string {
+  return `${resource}: the device ${device ? describeLocation(device, interfaces) : key} ${predicate}`;
 }

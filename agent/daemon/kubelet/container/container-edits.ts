@@ -36,10 +36,12 @@ export function containerEdits(
   return {
     devices: placed.flatMap(({ key, file, paths }) => {
       const contents = devices.find((device) => device.key === key)?.contents;
-      const witness = contents && sysfs && witnessOf(sysfs, contents, file.folder);
+      const witness = contents && sysfs && witnessOf(sysfs, file.companion ?? contents, file.folder);
       const hostPath = nodes.hostPath(key, file.slot);
       return paths.map((containerPath) => ({ hostPath, containerPath, number: file.number, witness }));
     }),
-    mounts: nodes.rawUsb.mountsFor(placed.filter(({ file }) => file.kind === "usb").map(({ key }) => key)),
+    mounts: nodes.rawUsb.mountsFor(
+      placed.filter(({ file }) => file.kind === "usb").map(({ key, file }) => file.companion?.id ?? key),
+    ),
   };
 }

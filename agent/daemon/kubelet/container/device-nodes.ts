@@ -4,7 +4,7 @@ import type { Sysfs } from "../../../devices/sysfs.ts";
 import { messageOf } from "../../../text/errors.ts";
 import type { Allocations } from "../allocation/allocations.ts";
 import type { DeviceContents, SlottedFile } from "../discovery/contents.ts";
-import type { OfferedDevice } from "../discovery/device-registry.ts";
+import { filesHeld, type OfferedDevice } from "../discovery/device-registry.ts";
 import { ensureLink, prune } from "./links.ts";
 import { passageOf, witnessOf } from "./passage.ts";
 import { RawUsbFolders } from "./raw-usb.ts";
@@ -13,7 +13,7 @@ import type { SystemCalls } from "./system-calls.ts";
 export interface NodesWanted {
   readonly key: string;
   readonly contents: DeviceContents;
-  readonly files: readonly Pick<SlottedFile, "slot" | "number" | "folder" | "path">[];
+  readonly files: readonly SlottedFile[];
 }
 
 /** Where a device's file is, for as long as this plug of the device lasts. */
@@ -31,12 +31,18 @@ export const NO_DEVICE = "c0:1";
  * so those files get a stand-in.
  */
 export function nodesWanted(devices: readonly OfferedDevice[], allocations: Allocations): NodesWanted[] {
-  return devices.flatMap(({ key, contents, files, trouble }) => {
+  return devices.flatMap((device) => {
+    const { key, contents, trouble } = device;
     if (trouble || !contents) return [];
-    const has = (slot: string): boolean => files.some((file) => file.slot === slot);
-    const raw = allocations.ofDevice(key).filter(({ slots }) => has("usb") && slots.includes("usb"));
-    const lost = [...new Set(raw.flatMap(({ slots }) => slots))].filter((slot) => !has(slot));
-    const standIns = lost.map((slot) => ({ slot, number: NO_DEVICE, folder: "", path: "" }));
+    const held = allocations.ofDevice(key);
+    const all = [...device.files, ...held.flatMap(({ slots }) => filesHeld(device, slots))];
+    const bySlot = new Map(all.map((file) => [file.slot, file]));
+    const files = [...bySlot.values()];
+    const raw = held.filter(({ slots }) => slots.some((slot) => bySlot.get(slot)?.kind === "usb"));
+    const lost = [...new Set(raw.flatMap(({ slots }) => slots))].filter((slot) => !bySlot.has(slot));
+    const standIns = lost.map(
+      (slot): SlottedFile => ({ kind: "other", slot, number: NO_DEVICE, folder: "", path: "" }),
+    );
     return [{ key, contents, files: [...files, ...standIns] }];
   });
 }
@@ -86,21 +92,23 @@ export class DeviceNodes {
     }
     for (const folder of ["devices", "nodes"]) prune(`${this.root}/${folder}`, kept);
     const raw = wanted.flatMap(({ key, files }) =>
-      files.filter(({ slot }) => slot === "usb").map(({ path }) => ({ key, path })),
+      files
+        .filter(({ kind }) => kind === "usb")
+        .map(({ path, companion }) => ({ key: companion?.id ?? key, path, offered: key })),
     );
     try {
       this.rawUsb.keep(raw, sysfs, isHeld);
     } catch (error) {
-      for (const { key } of raw) failures.set(key, messageOf(error));
+      for (const { offered } of raw) failures.set(offered, messageOf(error));
     }
     return failures;
   }
 
   #make({ key, contents, files }: NodesWanted, sysfs: Sysfs): string[] {
-    return files.flatMap(({ slot, number, folder }) => {
-      const node = this.#node(number);
-      const [hostPath, passage] = [this.hostPath(key, slot), passageOf(sysfs, contents, folder)];
-      this.#links.set(hostPath, { number, witness: witnessOf(sysfs, contents, folder), passage });
+    return files.flatMap(({ slot, number, folder, companion }) => {
+      const [node, owner] = [this.#node(number), companion ?? contents];
+      const [hostPath, passage] = [this.hostPath(key, slot), passageOf(sysfs, owner, folder)];
+      this.#links.set(hostPath, { number, witness: witnessOf(sysfs, owner, folder), passage });
       return [node, ensureLink(dirname(hostPath), passage + dirname(node))];
     });
   }

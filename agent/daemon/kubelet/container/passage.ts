@@ -3,8 +3,10 @@ import { relative, resolve } from "node:path";
 import type { Sysfs } from "../../../devices/sysfs.ts";
 import type { DeviceContents } from "../discovery/contents.ts";
 
+type DeviceFolder = Pick<DeviceContents, "address" | "folder">;
+
 /** A file's folder in sysfs, by a path that holds this plug's USB address, and so is gone once the device has left. */
-export function witnessOf(sysfs: Sysfs, { address, folder }: DeviceContents, fileFolder: string): string {
+export function witnessOf(sysfs: Sysfs, { address, folder }: DeviceFolder, fileFolder: string): string {
   // A recorded tree may lack the folder dev/char. A kernel never does.
   return resolve(sysfs.root, address && sysfs.exists("dev/char") ? `dev/char/${address}` : folder, fileFolder);
 }
@@ -13,7 +15,7 @@ export function witnessOf(sysfs: Sysfs, { address, folder }: DeviceContents, fil
  * A path that leads to `/` by way of the device's port and then of the file's witness. The kernel breaks it as the
  * device leaves or its bus is renumbered, before another can take its number, and whether or not the plugin hears.
  */
-export function passageOf(sysfs: Sysfs, contents: DeviceContents, fileFolder: string): string {
+export function passageOf(sysfs: Sysfs, contents: DeviceFolder, fileFolder: string): string {
   const root = realpathSync.native(sysfs.root);
   const port = `${root}/${contents.folder}`;
   const throughPort = contents.address ? `${port}/${wayOut(root, port)}` : "";

@@ -1,4 +1,4 @@
-import { selectFiles } from "../container/select-files.ts";
+import { fileChoiceOf, selectFiles } from "../container/select-files.ts";
 import type { ObservedDevice } from "./observed-devices.ts";
 
 // A disk's last file, or a driver that udev has to load, comes about a second after the device.
@@ -20,14 +20,15 @@ interface Plug {
   readonly at: number;
 }
 
-/** Follows offered USB devices from one scan to the next. */
+/** Follows the USB devices that are offered, or are companions, from one scan to the next. */
 export class Arrivals {
   /** By place. */
   #plugs: ReadonlyMap<string, Plug> | undefined;
 
   /** What is there at the first scan is taken to have its drivers, and what a scan fails to read does not arrive again. */
   judge(observedDevices: readonly ObservedDevice[], complete: boolean, now: number): Map<ObservedDevice, Arrival> {
-    const allRead = complete && observedDevices.every(({ offer, contents }) => !offer || contents);
+    const allRead =
+      complete && observedDevices.every(({ offer, companionName, contents }) => contents || !(offer || companionName));
     const plugs = new Map(allRead ? [] : this.#plugs);
     const arrivals = observedDevices.map((observed): [ObservedDevice, Arrival] => {
       const { device, contents, byPlace, bySerial } = observed;
@@ -44,12 +45,13 @@ export class Arrivals {
   }
 }
 
-function hasAllItsFiles({ offer, contents, device }: ObservedDevice): boolean {
-  if (!offer || !contents || contents.reaches.includes("block")) return false;
-  const kinds = new Set(selectFiles(offer, contents).files.map(({ kind }) => kind));
+function hasAllItsFiles(observed: ObservedDevice): boolean {
+  const { offer, contents, device } = observed;
+  if (!contents || contents.reaches.includes("block")) return false;
+  const kinds = selectFiles(offer ? fileChoiceOf(offer) : { allowed: [] }, observed).map(({ kind }) => kind);
   // Whether raw USB is safe to give shows only once a HID driver has made its input files.
   const awaitsHid = device.bus === "usb" && device.interfaceClasses.includes("03");
   if (awaitsHid && !contents.files.some(({ kind }) => kind === "hidraw" || kind === "input")) return false;
-  if (offer.files?.join() === "usb") return kinds.size > 0;
-  return !contents.unbound && [...kinds].some((kind) => kind !== "usb");
+  if (offer?.files?.join() === "usb") return kinds.length > 0;
+  return !contents.unbound && kinds.some((kind) => kind !== "usb");
 }

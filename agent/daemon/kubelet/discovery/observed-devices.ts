@@ -1,98 +1,128 @@
+import type { Config } from "../../../config/config.ts";
 import type { Offer } from "../../../config/offer.ts";
 import { type Device, idOf } from "../../../devices/device.ts";
-import { folderOf } from "../../../devices/device-files.ts";
-import { identify } from "../../../devices/identity.ts";
 import type { Sysfs } from "../../../devices/sysfs.ts";
+import { type UsualSoftware, usualSoftware } from "../../../rules/catalog.ts";
+import { interfacesMatched } from "../../../rules/match.ts";
+import { isFromCatalog, type Rule } from "../../../rules/rule.ts";
 import type { Snapshot } from "../../snapshot.ts";
-import { type DeviceContents, readContents } from "./contents.ts";
+import { type DeviceContents, folderOfFile, readContents } from "./contents.ts";
+import { type DeviceIdentifiers, identifiersFor, overlap } from "./identifiers.ts";
 
-/** What a device can be known by. */
-export interface DeviceIdentifiers {
-  readonly bySerial?: string;
-  readonly byPlace: string;
-  /** The sysfs folder of a device that is not on USB. One such device can be part of another. */
-  readonly folder?: string;
-}
-
-/** A device as one scan saw it. */
+/** A device as one scan saw it. A USB device appears once for each offer of its interfaces. */
 export interface ObservedDevice extends DeviceIdentifiers {
   readonly device: Device;
   /** The first offer that names it. */
   readonly offer?: Offer;
-  /** Read only if it is offered, and absent if that failed. */
+  /** Set instead of `offer` on a companion: the name in an offer's `with` that it has. */
+  readonly companionName?: string;
+  /** Read only for an offered device or a companion, and absent if that failed. */
   readonly contents?: DeviceContents;
+  /** From the catalog entry of the name that it is offered under. */
+  readonly software?: UsualSoftware;
+  /** Under a user's own rule, the catalog's software for the device. It adds no file, and only causes a warning. */
+  readonly likelySoftware?: UsualSoftware;
+  /** `byPlace` as it would be on the other half of its USB 3 connector. */
+  readonly peerPlace?: string;
 }
 
-// A USB Coral has no serial, and takes another ID when its holder loads its firmware.
-const [FRESH_CORAL, LOADED_CORAL] = ["usb 1a6e:089a ", "usb 18d1:9302 "];
-
-/** Every device that can be told from others, the offered ones first. */
-export function observeDevices(snapshot: Snapshot, offers: readonly Offer[], sysfs: Sysfs): ObservedDevice[] {
-  const all = [...snapshot.devices.map(({ device }) => device), ...snapshot.excluded];
-  const identities = identify(all);
-  const usb = new Map(all.flatMap((device) => (device.bus === "usb" ? [[device.port, device] as const] : [])));
-  const sight = (device: Device, offer?: Offer, parts: readonly Device[] = []): ObservedDevice[] => {
-    const identity = identities.get(device);
-    if (!identity) return [];
-    if (device.bus === "usb") {
-      // Without its root hub's strings, a device would seem to be in another place.
-      const controllerIsKnown = snapshot.complete || usb.get(`usb${device.port.match(/\d+/)}`)?.serial;
-      if (device.partial || !controllerIsKnown) return [];
+/**
+ * Every device that can be told from others, the offered ones first, and then the companions. A device goes to the
+ * first offer that names it. Restricted offers come last, so that they take no companion from the others.
+ */
+export function observeDevices(
+  snapshot: Snapshot,
+  { offers, labelling }: Pick<Config, "offers" | "labelling">,
+  sysfs: Sysfs,
+): ObservedDevice[] {
+  const identifiersOf = identifiersFor(snapshot, sysfs);
+  const rules = new Map(labelling.rules.rules.map((rule) => [rule.name, rule]));
+  const devicesNamed = (name: string, taken: readonly ObservedDevice[]): ObservedDevice[] => {
+    const [rule, found]: [Rule | undefined, ObservedDevice[]] = [rules.get(name), []];
+    if (!rule) return found;
+    for (const [device, parts] of partsByDevice(snapshot, name)) {
+      const software = softwareFor(rule, device, snapshot);
+      const contents = attempt(() => readContents(sysfs, device, parts, adapterFiles(rule, parts, snapshot)));
+      const identifiers = identifiersOf(device, contents);
+      if (!identifiers) continue;
+      const usual = software.software?.interface;
+      const interfaces = interfacesMatched(rule, device) ?? (usual === undefined ? undefined : [usual]);
+      const observed = { device, contents, ...identifiers, interfaces, ...software };
+      if (![...taken, ...found].some((other) => overlap(other, observed))) found.push(observed);
     }
-    const contents = offer && attempt(() => contentsOf(sysfs, device, parts));
-    const folder = device.bus === "usb" ? undefined : contents?.folder;
-    // The kernel's name alone, such as `sdb`, goes to whichever device comes first.
-    const byPlace =
-      device.bus === "subsystem"
-        ? `${device.subsystem} ${folder}`
-        : identity.byPlace.replace(LOADED_CORAL, FRESH_CORAL);
-    if (device.bus === "subsystem" && !folder) return [];
-    return [{ device, offer, contents, bySerial: identity.bySerial, byPlace, folder }];
+    return found;
   };
 
-  const taken = new Set<Device>();
-  const observedDevices: ObservedDevice[] = [];
-  for (const offer of offers) {
-    // A tty of a USB stick is offered as that stick, so that it has the stick's identity, and the stick one name.
-    const wholes = new Map<Device, Device[]>();
-    for (const { device, names } of snapshot.devices) {
-      if (!names.includes(offer.name)) continue;
-      const whole = (device.bus === "subsystem" && usb.get(device.parent ?? "")) || device;
-      wholes.set(whole, [...(wholes.get(whole) ?? []), device]);
-    }
-    for (const [whole, parts] of wholes) {
-      if (taken.has(whole) || snapshot.excluded.includes(whole) || (whole.bus === "usb" && whole.blocked)) continue;
-      for (const observed of sight(whole, offer, parts)) {
-        if (observedDevices.some((earlier) => overlap(earlier, observed))) continue;
-        taken.add(whole);
-        observedDevices.push(observed);
-      }
+  const offered: ObservedDevice[] = [];
+  const companions: ObservedDevice[] = [];
+  for (const group of [offers.filter((offer) => !offer.restricted), offers.filter((offer) => offer.restricted)]) {
+    for (const offer of group)
+      offered.push(...devicesNamed(offer.name, [...offered, ...companions]).map((found) => ({ ...found, offer })));
+    for (const name of new Set(group.flatMap((offer) => offer.with ?? []))) {
+      if (companions.some(({ companionName }) => companionName === name)) continue;
+      companions.push(...devicesNamed(name, offered).map((found) => ({ ...found, companionName: name })));
     }
   }
-  return [...observedDevices, ...all.flatMap((device) => (taken.has(device) ? [] : sight(device)))];
+
+  const taken = new Set(offered.map(({ device }) => device));
+  const others = [...snapshot.devices.map(({ device }) => device), ...snapshot.excluded].flatMap((device) => {
+    const identifiers = !taken.has(device) && identifiersOf(device);
+    return identifiers ? [{ device, ...identifiers }] : [];
+  });
+  const own = (observed: ObservedDevice): ObservedDevice => withoutFilesOf(offered, observed);
+  return [...offered.map(own), ...others, ...companions.map(own)];
 }
 
-/** Whether one is part of the other, as a partition is of its disk, or a render node of its GPU. */
-export function overlap(a: DeviceIdentifiers, b: DeviceIdentifiers): boolean {
-  return !!a.folder && !!b.folder && (isWithin(a.folder, b.folder) || isWithin(b.folder, a.folder));
+export function describeLocation(device: Device, interfaces?: readonly number[]): string {
+  if (device.bus === "subsystem") return `${device.subsystem} ${device.name}`;
+  return `${idOf(device)} at ${device.port}${interfaces ? ` (interface ${interfaces.join(", ")})` : ""}`;
 }
 
-export function describeLocation(device: Device): string {
-  return device.bus === "subsystem" ? `${device.subsystem} ${device.name}` : `${idOf(device)} at ${device.port}`;
+/**
+ * The usable devices that have a name, each with the parts of it that do. A tty of a USB stick counts as that stick,
+ * so that it has the stick's identity, and the stick has one name.
+ */
+function partsByDevice({ devices, excluded }: Snapshot, name: string): Map<Device, Device[]> {
+  const all = [...devices.map(({ device }) => device), ...excluded];
+  const usb = new Map(all.flatMap((device) => (device.bus === "usb" ? [[device.port, device] as const] : [])));
+  const wholes = new Map<Device, Device[]>();
+  for (const { device } of devices.filter(({ names }) => names.includes(name))) {
+    const whole = (device.bus === "subsystem" && usb.get(device.parent ?? "")) || device;
+    if (excluded.includes(whole) || (whole.bus === "usb" && whole.blocked)) continue;
+    wholes.set(whole, [...(wholes.get(whole) ?? []), device]);
+  }
+  return wholes;
 }
 
-function contentsOf(sysfs: Sysfs, whole: Device, parts: readonly Device[]): DeviceContents {
-  const contents = readContents(sysfs, whole);
-  if (parts.includes(whole)) return contents;
-  const folders = parts.map((part) => folderOf(sysfs, part));
-  const files = contents.files.filter((file) =>
-    folders.some((part) => isWithin(`${contents.folder}/${file.folder}`, part)),
+function softwareFor(
+  rule: Rule,
+  device: Device,
+  snapshot: Snapshot,
+): Pick<ObservedDevice, "software" | "likelySoftware"> {
+  if (isFromCatalog(rule)) return { software: usualSoftware(rule.name, device) };
+  const names = snapshot.devices.find((found) => found.device === device)?.names ?? [];
+  return { likelySoftware: names.map((name) => usualSoftware(name, device)).find(Boolean) };
+}
+
+/** The catalog counts a tuner by `dvb0.frontend0`. A stream also needs the files beside it, such as `dvb0.demux0`. */
+function adapterFiles(rule: Rule, parts: readonly Device[], { devices }: Snapshot): Device[] {
+  if (rule.name !== "dvb" || !isFromCatalog(rule)) return [];
+  const adapterOf = (device: Device): string | undefined =>
+    device.bus === "subsystem" && device.subsystem === "dvb" ? device.name.split(".")[0] : undefined;
+  const adapters = new Set(parts.flatMap((part) => adapterOf(part) ?? []));
+  return devices
+    .filter(({ device, names }) => adapters.has(adapterOf(device) ?? "") && !names.includes(rule.name))
+    .map(({ device }) => device);
+}
+
+/** A file outside its device's folder may be offered by itself, under another rule. It then belongs to that offer. */
+function withoutFilesOf(offered: readonly ObservedDevice[], observed: ObservedDevice): ObservedDevice {
+  const { contents } = observed;
+  if (!contents) return observed;
+  const files = contents.files.filter(
+    (file) => !file.folder.startsWith("../") || !offered.some(({ folder }) => folder === folderOfFile(contents, file)),
   );
-  return { ...contents, files };
-}
-
-function isWithin(inner: string, outer: string): boolean {
-  return `${inner}/`.startsWith(`${outer}/`);
+  return { ...observed, contents: { ...contents, files } };
 }
 
 /** A device that is leaving, or whose driver is, loses its folders while they are read. */
