@@ -1,12 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { ftdi, Machine } from "../daemon/kubelet/machine.ts";
 import type { ControlPlane } from "../support/control-plane/control-plane.ts";
 import { type Figure, flatFigure, ratioFigure } from "./figure.ts";
+import { RESOURCE, startPlugin } from "./plugin-subject.ts";
 import { createSubject, EMPTY_SCRIPT, memoryMiB, withCluster } from "./subject.ts";
 
-const CYCLES = 2000;
+const CYCLES = 10_000;
 
 /** A made-up device sends no kernel event, so an edit of the Node wakes the agent after each plug and each unplug. */
-async function measureChurn(cluster: ControlPlane): Promise<Figure[]> {
+async function measureAgent(cluster: ControlPlane): Promise<Figure[]> {
   const subject = await createSubject(cluster, "churn");
   const agent = subject.startAgent("--removal-grace=0", "--boot-grace=0", "--log-level=debug");
   const empty = (await createSubject(cluster, "churn-empty")).startScript(EMPTY_SCRIPT);
@@ -32,7 +34,7 @@ async function measureChurn(cluster: ControlPlane): Promise<Figure[]> {
     const writes = (await cluster.audit(subject.account.user)).filter((request) => request.write).length;
     return [
       ratioFigure(
-        `anonymous memory after ${CYCLES} plug cycles`,
+        `agent: anonymous memory after ${CYCLES} plug cycles`,
         "MiB",
         samples[CYCLES - 1],
         memoryMiB(empty.pid),
@@ -50,4 +52,29 @@ async function measureChurn(cluster: ControlPlane): Promise<Figure[]> {
   }
 }
 
-export default withCluster(measureChurn);
+/** A made-up stick sends no kernel event, so its holder's try to start wakes the plugin after each change. */
+async function measurePlugin(cluster: ControlPlane): Promise<Figure> {
+  const [machine, stick] = [new Machine(`${cluster.dir}/replugged`), ftdi("A50285BI")];
+  machine.plug(stick, "0/1");
+  const plugin = await startPlugin(cluster, machine.root);
+  try {
+    const meter = await plugin.kubelet.watch(RESOURCE);
+    const [id] = await meter.until(1);
+    await meter.allocate(id);
+    const samples: number[] = [];
+    for (let replug = 1; replug <= CYCLES; replug++) {
+      machine.unplug(stick);
+      if (await meter.preStart(id).catch(() => false)) throw new Error("a container may start with no stick");
+      machine.plug(stick, `${replug % 2}/1`);
+      await meter.preStart(id);
+      samples.push(memoryMiB(plugin.pid));
+    }
+    return flatFigure(`plugin: anonymous memory in each quarter of ${CYCLES} replugs`, samples);
+  } finally {
+    await plugin.stop();
+  }
+}
+
+export default withCluster(async (cluster) =>
+  (await Promise.all([measureAgent(cluster), measurePlugin(cluster)])).flat(),
+);

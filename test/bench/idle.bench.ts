@@ -1,6 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { PLUGIN_RULES, publishedOn } from "../support/claims.ts";
 import type { ControlPlane } from "../support/control-plane/control-plane.ts";
+import { waitFor } from "../support/wait.ts";
 import { type Figure, ratioFigure } from "./figure.ts";
+import { RESOURCE, startPlugin } from "./plugin-subject.ts";
 import { cpuMs, createSubject, EMPTY_SCRIPT, memoryMiB, SEND, withCluster } from "./subject.ts";
 
 const WARM_UP_MS = 60_000;
@@ -17,40 +20,67 @@ const LIKE_NUDL = `${SEND} ${EMPTY_SCRIPT}
     await send("PATCH", { metadata: { labels } });
   }, 10_000);`;
 
-/** The agent and its two baselines, side by side. The window should be long enough to hold the five-minute rescan. */
+/**
+ * The agent, the plugin with each API and the baselines, side by side. The device plugin has handed out one stick. The
+ * window should be long enough to hold the five-minute rescan.
+ */
 async function measureIdle(cluster: ControlPlane, seconds: number): Promise<Figure[]> {
   const subject = await createSubject(cluster, "idle");
+  const draAccount = await cluster.serviceAccount("idle-dra", PLUGIN_RULES);
+  const draFlags = ["--api=dra", "--node-name=idle-dra", `--kubeconfig=${draAccount.kubeconfig}`];
+  await cluster.createNode("idle-dra");
   const agent = subject.startAgent();
+  const plugin = await startPlugin(cluster, subject.sysfs.root);
+  const dra = await startPlugin(cluster, subject.sysfs.root, ...draFlags);
   const nudl = (await createSubject(cluster, "like-nudl")).startScript(LIKE_NUDL);
   const empty = (await createSubject(cluster, "empty")).startScript(EMPTY_SCRIPT);
   try {
     await agent.waitForLog(/listening for kernel events/);
+    const meter = await plugin.kubelet.watch(RESOURCE);
+    await meter.allocate(await waitFor("a stick", () => Object.keys(meter.lists[0])[0]));
+    await dra.kubelet.register("hwlabel");
+    await waitFor("a published stick", async () => (await publishedOn(cluster, "idle-dra")).length);
     await sleep(WARM_UP_MS);
-    const before = {
-      agent: cpuMs(agent.pid),
-      nudl: cpuMs(nudl.pid),
-      requests: (await cluster.audit(subject.account.user)).length,
-    };
+
+    const agentRequests = await countRequests(cluster, subject.account.user, seconds);
+    const draRequests = await countRequests(cluster, draAccount.user, seconds);
+    const pids = [agent, plugin, dra, nudl].map(({ pid }) => pid);
+    const before = pids.map(cpuMs);
     await sleep(seconds * 1000);
-    const perMinute = (pid: number | undefined, earlier: number) => ((cpuMs(pid) - earlier) * 60) / seconds;
-    const requests = (await cluster.audit(subject.account.user)).slice(before.requests);
-    const writes = requests.filter((request) => request.write).length;
+    const [agentCpu, pluginCpu, draCpu, nudlCpu] = pids.map((pid, n) => ((cpuMs(pid) - before[n]) * 60) / seconds);
+    const memory = (name: string, pid: number, most: number) =>
+      ratioFigure(`${name}: anonymous memory, idle`, "MiB", memoryMiB(pid), memoryMiB(empty.pid), most);
     return [
-      ratioFigure("idle CPU a minute", "ms", perMinute(agent.pid, before.agent), perMinute(nudl.pid, before.nudl), 0.5),
-      {
-        name: `idle requests in ${seconds} s`,
-        measured: `${requests.length}, ${writes} of them writes`,
-        target: "at most 6 an hour, no write",
-        met: requests.length <= (6 * seconds) / 3600 && writes === 0,
-      },
-      ratioFigure("anonymous memory, idle", "MiB", memoryMiB(agent.pid), memoryMiB(empty.pid), 2.5),
-      ratioFigure("resident memory, idle", "MiB", memoryMiB(agent.pid, "VmRSS"), memoryMiB(empty.pid, "VmRSS")),
+      ratioFigure("agent: idle CPU a minute", "ms", agentCpu, nudlCpu, 0.5),
+      await agentRequests("agent"),
+      memory("agent", agent.pid, 2.5),
+      ratioFigure("agent: resident memory, idle", "MiB", memoryMiB(agent.pid, "VmRSS"), memoryMiB(empty.pid, "VmRSS")),
+      ratioFigure("device plugin: idle CPU a minute; the agent's", "ms", pluginCpu, agentCpu, 1.5),
+      memory("device plugin", plugin.pid, 3),
+      { name: "DRA: idle CPU a minute", measured: `${draCpu.toFixed(1)} ms` },
+      await draRequests("DRA"),
+      memory("DRA", dra.pid, 3.5),
     ];
   } finally {
     nudl.kill();
     empty.kill();
-    await agent.stop();
+    await Promise.all([agent.stop(), plugin.stop(), dra.stop()]);
   }
+}
+
+/** Starts to count a user's requests, and gives the way to end the count. */
+async function countRequests(cluster: ControlPlane, user: string, seconds: number) {
+  const earlier = (await cluster.audit(user)).length;
+  return async (name: string): Promise<Figure> => {
+    const requests = (await cluster.audit(user)).slice(earlier);
+    const writes = requests.filter((request) => request.write).length;
+    return {
+      name: `${name}: idle requests in ${seconds} s`,
+      measured: `${requests.length}, ${writes} of them writes`,
+      target: "at most 6 an hour, no write",
+      met: requests.length <= (6 * seconds) / 3600 && writes === 0,
+    };
+  };
 }
 
 export default withCluster(measureIdle);

@@ -1,4 +1,4 @@
-// The two small programs that latency.ts runs in the guest. They share no code with the agent.
+// The two small programs that the benchmarks run in the guest. They share no code with the agent.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { openSync, readFileSync } from "node:fs";

@@ -1,123 +1,128 @@
 /**
- * The time from the kernel's `add` event for a USB adapter to its label on the Node, in a QEMU guest.
+ * The time from the kernel's event for a USB adapter to its label on the Node, or its place in a slice, in a QEMU guest.
  *
  * Both ends are read from this process's clock: a real-time witness in the guest copies each uevent to a serial port, and
- * a watch on the API server reports the label. The witness's own small delay is missing from every figure alike.
+ * a watch on the API server reports the change. The witness's own small delay is missing from every figure alike.
  *
  * - agent: `hwlabel run` with its defaults, but for the two grace periods, which only delay removals.
  * - floor: a bare script that sends a ready-made patch on the same event. Its HTTP/2 connection is opened beforehand,
  *   warmed with a dry run and kept, so it pays for no handshake.
- * - poll: the same agent in a user namespace, where it hears nothing, with the plugs spread evenly over the poll's period.
+ * - slice: `hwlabel plugin --api dra`. It must wait for the adapter's tty, where the agent needs only the event.
+ * - poll: the agent in a user namespace, where it hears nothing, with the plugs spread evenly over the poll's period.
  *
- * Each runs as a user with no capabilities in a network namespace of its own. Agent and floor take turns, the other one
- * frozen meanwhile, and rest equally long before a plug. No plug is discarded as a warm-up.
+ * The first three take turns, the others frozen meanwhile, and rest equally long before a plug. No plug is discarded as a
+ * warm-up. The agent and the floor run as a user with no capabilities, each in a network namespace of its own.
  */
-import { join } from "node:path";
+import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { build } from "esbuild";
+import { PLUGIN_RULES, SLICES } from "../support/claims.ts";
 import { showProgress } from "../support/control-plane/cache.ts";
-import { type ControlPlane, startControlPlane } from "../support/control-plane/control-plane.ts";
-import { recordLabels } from "../support/control-plane/watch.ts";
+import type { ControlPlane } from "../support/control-plane/control-plane.ts";
+import { recordChanges } from "../support/control-plane/watch.ts";
 import { installProduct, startAgent } from "../support/guest/agent.ts";
 import { type Guest, startGuest } from "../support/guest/guest.ts";
 import { API_URL } from "../support/guest/network.ts";
 import { startSandboxed } from "../support/guest/sandbox.ts";
 import { waitFor } from "../support/wait.ts";
-import { median, ratioFigure } from "./figure.ts";
+import { type Figure, median, ratioFigure } from "./figure.ts";
+import { GUEST_SCRIPT, OFFERING, startWitness } from "./plugin-subject.ts";
+import { withCluster } from "./subject.ts";
 
+const PLUGS = { label: 40, slice: 12, poll: 5 };
 const LABEL = "hwlabel/usb.0403.6001";
 const PORT = "1-1";
-const SCRIPT = "/app/latency-guest.mjs";
-const NO_GRACE = ["--removal-grace", "0s", "--boot-grace", "0s"];
+const NO_GRACE = ["--removal-grace=0s", "--boot-grace=0s"];
 const POLL_PERIOD_MS = 5000;
-// Long enough for the agent's settling passes to end, and for its write limit to recover.
+// Long enough for the scans that follow an event to end, and for the agent's write limit to recover.
 const REST_MS = 3500;
+// Long enough for the rest of a plug's events and writes.
+const SHORT_REST_MS = 500;
 
-export interface Latency {
-  medianMs: number;
-  worstMs: number;
-  samplesMs: number[];
-}
-
-/** With `pollPlugs: 0`, the slow measurement of the poll is left out, and its figures are NaN. */
-export async function measureLatency({ plugs = 20, pollPlugs = plugs }: { plugs?: number; pollPlugs?: number } = {}) {
-  const cluster = await startControlPlane();
-  let guest: Guest | undefined;
-  try {
-    guest = await startGuest(cluster.port);
-    await installProduct(guest);
-    await installScript(guest);
-    await guest.exec(`node ${SCRIPT} witness`);
-    const { agent, floor } = await raceAgentAndFloor(guest, cluster, plugs);
-    const poll = await timePoll(guest, cluster, pollPlugs);
-    return { agent, floor, poll, ratio: agent.medianMs / floor.medianMs };
-  } finally {
-    await Promise.all([guest?.stop(), cluster.stop()]);
+async function measureLatency(guest: Guest, cluster: ControlPlane): Promise<Figure[]> {
+  await installProduct(guest);
+  await startWitness(guest, { shared: false });
+  const agentPid = (await startAgent(guest, cluster, "agent", { flags: NO_GRACE })).pid;
+  const agent = await timer(guest, agentPid, await recordLabel(cluster, "agent"));
+  const floor = await timer(guest, await startFloor(guest, cluster), await recordLabel(cluster, "floor"));
+  const slice = await timer(guest, await startDra(guest, cluster), await recordSlice(cluster));
+  for (let round = 1; round <= PLUGS.label; round++) {
+    const withSlice = round <= PLUGS.slice;
+    const times = [await agent.takeTurn(withSlice), await floor.takeTurn(false)];
+    if (withSlice) times.push(await slice.takeTurn(true));
+    showProgress(`plug ${round} of ${PLUGS.label}: agent, floor and slice ${times.map((ms) => ms.toFixed(1))} ms`);
   }
+  const poll = await timePoll(guest, cluster);
+  return [
+    ratioFigure(`kernel event to label, median of ${PLUGS.label}`, "ms", median(agent.adds), median(floor.adds), 1.75),
+    ratioFigure("kernel event to label, worst", "ms", Math.max(...agent.adds), Math.max(...floor.adds)),
+    {
+      name: "the same by the poll, median and worst",
+      measured: `${median(poll).toFixed(0)} ms, ${Math.max(...poll).toFixed(0)} ms`,
+    },
+    ratioFigure("`add` to the slice, median; to the label", "ms", median(slice.adds), median(agent.adds)),
+    ratioFigure("`remove` to the slice, median; to the label", "ms", median(slice.removes), median(agent.removes), 2),
+  ];
 }
 
-async function raceAgentAndFloor(guest: Guest, cluster: ControlPlane, plugs: number) {
-  const sandboxes = {
-    agent: await startAgent(guest, cluster, "agent", { flags: NO_GRACE }),
-    floor: await startFloor(guest, cluster),
+type Presence = Awaited<ReturnType<typeof recordLabel>>;
+
+function recordLabel(cluster: ControlPlane, node: string) {
+  const path = `/api/v1/nodes?fieldSelector=metadata.name=${node}`;
+  return recordChanges(cluster, path, ({ metadata }) => ({ present: Boolean(metadata.labels?.[LABEL]) }));
+}
+
+function recordSlice(cluster: ControlPlane) {
+  const path = `${SLICES}?fieldSelector=spec.nodeName=plugin`;
+  return recordChanges(cluster, path, ({ spec }) => ({ present: Boolean(spec.devices) }));
+}
+
+/** Freezes a process, and times its turns. */
+async function timer(guest: Guest, pid: number, record: Presence) {
+  const [adds, removes]: number[][] = [[], []];
+  await guest.exec(`kill -STOP ${pid}`);
+  return {
+    adds,
+    removes,
+    async takeTurn(timeRemoval: boolean) {
+      await guest.exec(`kill -CONT ${pid}`);
+      await sleep(REST_MS);
+      const addMs = await timeChange(guest, record, "add");
+      await sleep(timeRemoval ? REST_MS : SHORT_REST_MS);
+      const removeMs = await timeChange(guest, record, "remove");
+      // It must read the reply to its write before it is frozen.
+      await guest.exec(`usleep 200000; kill -STOP ${pid}`);
+      adds.push(addMs);
+      if (timeRemoval) removes.push(removeMs);
+      return addMs;
+    },
   };
-  const samples = { agent: [] as number[], floor: [] as number[] };
-  for (const sandbox of Object.values(sandboxes)) await sandbox.signal("STOP");
-  for (let round = 1; round <= plugs; round++) {
-    for (const name of ["agent", "floor"] as const) {
-      await sandboxes[name].signal("CONT");
-      const sample = await timeOnePlug(guest, cluster, name, REST_MS).catch(async (error) => {
-        throw new Error(`${error.message}; the ${name} printed:\n${await sandboxes[name].output()}`);
-      });
-      samples[name].push(sample);
-      await sandboxes[name].signal("STOP");
-    }
-    showProgress(
-      `plug ${round} of ${plugs}: agent ${ms(samples.agent[round - 1])}, floor ${ms(samples.floor[round - 1])}`,
-    );
-  }
-  for (const sandbox of Object.values(sandboxes)) await sandbox.stop();
-  return { agent: summarize(samples.agent), floor: summarize(samples.floor) };
 }
 
-async function timePoll(guest: Guest, cluster: ControlPlane, plugs: number) {
-  const samples: number[] = [];
-  if (plugs === 0) return summarize(samples);
-  await startAgent(guest, cluster, "poll", { flags: NO_GRACE, userNamespace: true });
-  // A plug ends when its label has gone, which is just after a poll. This one only finds that phase.
-  await timeOnePlug(guest, cluster, "poll", 0);
-  for (let round = 1; round <= plugs; round++) {
-    samples.push(await timeOnePlug(guest, cluster, "poll", ((round - 0.5) / plugs) * POLL_PERIOD_MS));
-    showProgress(`plug ${round} of ${plugs}: poll ${ms(samples[round - 1])}`);
-  }
-  return summarize(samples);
-}
-
-async function timeOnePlug(guest: Guest, cluster: ControlPlane, node: string, restMs: number) {
-  const record = await recordLabels(cluster, node);
-  const labelGone = () => waitFor("the label to go", () => !record.history().at(-1)?.labels[LABEL]);
-  await sleep(restMs);
-  await labelGone();
-
+/** Plugs or unplugs the adapter, and gives the time from the kernel's event until the API server shows it. */
+async function timeChange(guest: Guest, record: Presence, action: "add" | "remove") {
+  const present = action === "add";
+  await waitFor("the previous change", () => Boolean(record.history().at(-1)?.present) !== present);
   const earlier = record.history().length;
-  const added = guest.stream.next("the add event", (line) => line.startsWith("add@") && line.endsWith(`/${PORT}`));
-  await guest.plug("usb-serial", "adapter", { port: "1", serial: "A50285BI" });
-  const { at: eventAt } = await added;
-  const withLabel = () => record.history().find(({ labels }, index) => index >= earlier && labels[LABEL]);
-  const labelled = await waitFor(`the label on the Node ${node}`, withLabel);
-
-  // Lets the plug's remaining events and writes pass.
-  await sleep(500);
-  await guest.unplug("adapter");
-  await labelGone();
-  record.stop();
-  return labelled.at - eventAt;
+  const isEvent = (line: string) => line.startsWith(`${action}@`) && line.endsWith(`/${PORT}`);
+  const [event] = await Promise.all([
+    guest.stream.next(`the ${action} event`, isEvent),
+    present ? guest.plug("usb-serial", "adapter", { port: "1", serial: "A50285BI" }) : guest.unplug("adapter"),
+  ]);
+  const change = () => record.history().find((state, index) => index >= earlier && state.present === present);
+  return (await waitFor(`the ${action} to show`, change)).at - event.at;
 }
 
-async function installScript(guest: Guest) {
-  const entryPoints = [join(import.meta.dirname, "latency-guest.ts")];
-  await build({ entryPoints, outfile: join(guest.share, "latency-guest.mjs"), format: "esm" });
-  await guest.exec(`cat /share/latency-guest.mjs >${SCRIPT}`);
+async function timePoll(guest: Guest, cluster: ControlPlane) {
+  await startAgent(guest, cluster, "poll", { flags: NO_GRACE, userNamespace: true });
+  const record = await recordLabel(cluster, "poll");
+  const samples: number[] = [];
+  // A removal shows just after a poll. The first plug only finds that phase.
+  for (let round = 0; round <= PLUGS.poll; round++) {
+    await sleep((Math.max(0, round - 0.5) / PLUGS.poll) * POLL_PERIOD_MS);
+    samples.push(await timeChange(guest, record, "add"));
+    await timeChange(guest, record, "remove");
+  }
+  return samples.slice(1);
 }
 
 async function startFloor(guest: Guest, cluster: ControlPlane) {
@@ -128,28 +133,24 @@ async function startFloor(guest: Guest, cluster: ControlPlane) {
   const patches = { add: patch("true", "1"), remove: patch(null, null) };
   const settings = { url: API_URL, ca: cluster.ca, token, node: "floor", port: PORT, patches };
   const settingsFile = await guest.writeFile("floor.json", JSON.stringify(settings));
-  const sandbox = await startSandboxed(guest, ["node", SCRIPT, "floor", settingsFile]);
+  const sandbox = await startSandboxed(guest, ["node", GUEST_SCRIPT, "floor", settingsFile]);
   await sandbox.waitForOutput("listening");
-  return sandbox;
+  return sandbox.pid;
 }
 
-function summarize(samplesMs: number[]): Latency {
-  const worstMs = samplesMs.length > 0 ? Math.max(...samplesMs) : Number.NaN;
-  return { medianMs: median(samplesMs), worstMs, samplesMs };
+async function startDra(guest: Guest, cluster: ControlPlane) {
+  await cluster.createNode("plugin");
+  const account = await cluster.serviceAccount("plugin", PLUGIN_RULES, API_URL);
+  const kubeconfig = await guest.writeFile("plugin.kubeconfig", readFileSync(account.kubeconfig, "utf8"));
+  const config = await guest.writeFile("plugin.yaml", JSON.stringify(OFFERING));
+  const flags = `--api=dra --node-name=plugin --listen=:8080 --config=${config} --kubeconfig=${kubeconfig}`;
+  const pid = Number(await guest.exec(`/app/dist/hwlabel.js plugin ${flags} >/run/plugin.log 2>&1 & echo $!`));
+  const isUp = () => guest.exec("sleep 1; grep published /run/plugin.log && grep 'kernel events' /run/plugin.log");
+  await waitFor("the plugin's start", isUp, 180_000);
+  return pid;
 }
 
-function ms(value: number) {
-  return `${value.toFixed(1)} ms`;
-}
-
-export default async function latency() {
-  const { agent, floor, poll } = await measureLatency();
-  return [
-    ratioFigure("kernel event to label, median", "ms", agent.medianMs, floor.medianMs, 1.75),
-    ratioFigure("kernel event to label, worst", "ms", agent.worstMs, floor.worstMs),
-    {
-      name: "the same by the poll, median and worst",
-      measured: `${poll.medianMs.toFixed(0)} ms, ${poll.worstMs.toFixed(0)} ms`,
-    },
-  ];
-}
+export default withCluster(async (cluster) => {
+  const guest = await startGuest(cluster.port);
+  return measureLatency(guest, cluster).finally(() => guest.stop());
+});

@@ -1,3 +1,5 @@
+import { fork } from "node:child_process";
+import { once } from "node:events";
 import { readdirSync } from "node:fs";
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
@@ -19,12 +21,30 @@ if (unknown) {
   process.exit(2);
 }
 
-console.log(`Node ${process.version}, ${cpus().length} x ${cpus()[0].model}`);
-for (const name of positionals.length > 0 ? positionals : BENCHMARKS) {
+// No target of these depends on elapsed time, so they run during the idle window. Each list is worked through in order.
+const SIDE_BY_SIDE = [["idle"], ["churn"], ["fleet", "limits"]];
+
+const chosen = positionals.length > 0 ? positionals : BENCHMARKS;
+if (!process.send) console.log(`Node ${process.version}, ${cpus().length} x ${cpus()[0].model}`);
+if (chosen.length === 1) await measure(chosen[0]);
+else {
+  await Promise.all(SIDE_BY_SIDE.map((names) => measureInTurn(names.filter((name) => chosen.includes(name)))));
+  await measureInTurn(chosen.filter((name) => !SIDE_BY_SIDE.flat().includes(name)));
+}
+
+/** Each gets a process of its own, so that none can hold up another's event loop. */
+async function measureInTurn(names: string[]) {
+  for (const name of names) {
+    const [code] = await once(fork(import.meta.filename, [name, `--idle-seconds=${values["idle-seconds"]}`]), "exit");
+    if (code !== 0) process.exitCode = 1;
+  }
+}
+
+async function measure(name: string) {
   showProgress(`measuring ${name}`);
   try {
-    const measure: Benchmark = (await import(`./${name}.bench.ts`)).default;
-    const figures = await measure({ idleSeconds: Number(values["idle-seconds"]) });
+    const benchmark: Benchmark = (await import(`./${name}.bench.ts`)).default;
+    const figures = await benchmark({ idleSeconds: Number(values["idle-seconds"]) });
     const verdict = (met?: boolean) => (met === undefined ? "" : met ? "met" : "MISSED");
     const rows = figures.map((figure) => [
       figure.name,
@@ -33,7 +53,8 @@ for (const name of positionals.length > 0 ? positionals : BENCHMARKS) {
       figure.target ?? "",
       verdict(figure.met),
     ]);
-    console.log(table(["FIGURE", "HWLABEL", "BASELINE", "TARGET", "RESULT"], rows));
+    const heading = `${name}, in ${Math.round(process.uptime())} s`;
+    console.log(`\n${heading}\n${table(["FIGURE", "HWLABEL", "BASELINE", "TARGET", "RESULT"], rows)}`);
     if (figures.some((figure) => figure.met === false)) process.exitCode = 1;
   } catch (error) {
     console.error(`${name} could not be measured:`, error);

@@ -1,17 +1,15 @@
 // What the benchmarks of the plugin's two APIs share. The plugin makes device nodes, so they need root.
 import { mkdtempSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { build } from "esbuild";
 import { startFakeKubelet } from "../daemon/kubelet/fake-kubelet.ts";
 import type { ControlPlane } from "../support/control-plane/control-plane.ts";
 import type { Guest } from "../support/guest/guest.ts";
 import { startHwlabel } from "../support/product.ts";
-import { cpuMs, memoryMiB } from "./subject.ts";
 
 export const OFFERING = { rules: [{ name: "meter", match: { usb: "0403:6001" } }], offer: ["meter"] };
 export const RESOURCE = "hwlabel/meter";
-const WARM_UP_MS = 30_000;
+export const GUEST_SCRIPT = "/app/latency-guest.mjs";
 
 /** The built plugin on this machine, as the chart runs it, with a stand-in for the kubelet. */
 export async function startPlugin(cluster: ControlPlane, sysfsRoot: string, ...flags: string[]) {
@@ -25,28 +23,14 @@ export async function startPlugin(cluster: ControlPlane, sysfsRoot: string, ...f
   return { ...plugin, kubelet, stop: () => plugin.stop().finally(kubelet.stop) };
 }
 
-/** Each process's CPU time a minute and its anonymous memory, over one idle window. */
-export async function idleCosts(pids: (number | undefined)[], seconds: number) {
-  await sleep(WARM_UP_MS);
-  const before = pids.map(cpuMs);
-  await sleep(seconds * 1000);
-  return pids.map((pid, index) => ({ cpu: ((cpuMs(pid) - before[index]) * 60) / seconds, memory: memoryMiB(pid) }));
-}
-
-/** Copies the guest's kernel events to `guest.stream`, to which other programs may then write too. Needs /app. */
-export async function startWitness(guest: Guest) {
+/** Copies the guest's kernel events to `guest.stream`. With `shared`, other programs may write there too. Needs /app. */
+export async function startWitness(guest: Guest, { shared = true } = {}) {
   const entryPoints = [join(import.meta.dirname, "latency-guest.ts")];
-  await build({ entryPoints, outfile: join(guest.share, "witness.mjs"), format: "esm" });
-  await guest.exec(`
-    cp /share/witness.mjs /app/
-    mv /dev/stream /dev/stream-port
-    mkfifo /dev/stream
-    chrt --fifo 99 cat <>/dev/stream >/dev/stream-port &
-    node /app/witness.mjs witness`);
-}
-
-/** When the kernel next tells of this action, such as `add`, on this USB device or interface. */
-export async function kernelEvent(guest: Guest, action: string, name: string) {
-  const isIt = (line: string) => line.startsWith(`${action}@`) && line.endsWith(`/${name}`);
-  return (await guest.stream.next(`${action} of ${name}`, isIt)).at;
+  await build({ entryPoints, outfile: join(guest.share, "latency-guest.mjs"), format: "esm" });
+  if (shared)
+    await guest.exec(`
+      mv /dev/stream /dev/stream-port
+      mkfifo /dev/stream
+      chrt --fifo 99 cat <>/dev/stream >/dev/stream-port &`);
+  await guest.exec(`cat /share/latency-guest.mjs >${GUEST_SCRIPT}; node ${GUEST_SCRIPT} witness`);
 }

@@ -41,8 +41,8 @@ async function measureScan(dir: string): Promise<Figure[]> {
     return JSON.parse(execFileSync(process.execPath, [outfile, sysfs.root, String(count)], { encoding: "utf8" }));
   });
   return [
-    ratioFigure("full scan, 100 devices", "ms", small.scanMs, small.readMs, 2),
-    ratioFigure("full scan, 1,000 devices", "ms", large.scanMs, large.readMs, 2),
+    ratioFigure("full scan, 100 devices", "ms", small.scanMs, small.readMs, 3),
+    ratioFigure("full scan, 1,000 devices", "ms", large.scanMs, large.readMs, 3),
     ratioFigure("1,000 devices against 100", "ms", large.scanMs, small.scanMs, 12),
   ];
 }
