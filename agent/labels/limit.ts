@@ -1,34 +1,36 @@
 import { compareText } from "../text/order.ts";
 import type { DeviceLabels } from "./device-labels.ts";
+import { missingName } from "./missing.ts";
 
 export const MAX_LABELS = 256;
 
-export interface Limited {
+export interface LimitedLabels {
   readonly labels: ReadonlyMap<string, string>;
   readonly warnings: readonly string[];
 }
 
-/** Keeps named labels first, then those already on the Node, so that one more device displaces nothing. */
+/**
+ * Keeps the labels that rules give first, then the other labels of devices, and last those of missing devices. Within
+ * each group, those already on the Node come first, so that one more device displaces none of its kind.
+ */
 export function limitLabels(
   { labels, named }: Pick<DeviceLabels, "labels" | "named">,
   onNode: ReadonlySet<string>,
-): Limited {
+): LimitedLabels {
   if (labels.size + onNode.size <= MAX_LABELS) return { labels, warnings: [] };
   const rank = (key: string): number => {
     if (named.has(key)) return onNode.has(key) ? 0 : 1;
-    if (onNode.has(key)) return labels.has(key) ? 2 : 3;
-    return 4;
+    const group = missingName(key) ? 5 : 2;
+    if (!onNode.has(key)) return group + 2;
+    return labels.has(key) ? group : group + 1;
   };
   const keys = [...new Set([...labels.keys(), ...onNode])].sort((a, b) => rank(a) - rank(b) || compareText(a, b));
   const kept = new Set(keys.slice(0, MAX_LABELS));
   const leftOut = keys.slice(MAX_LABELS).filter((key) => labels.has(key));
+  const remedy = leftOut.every(missingName) ? "expect fewer names" : "exclude the devices that no workload needs";
+  const warning = `left out ${leftOut.length} labels past the limit of ${MAX_LABELS}; ${remedy}`;
   return {
     labels: new Map([...labels].filter(([key]) => kept.has(key))),
-    warnings:
-      leftOut.length > 0
-        ? [
-            `left out ${leftOut.length} labels past the limit of ${MAX_LABELS}; exclude the devices that no workload needs`,
-          ]
-        : [],
+    warnings: leftOut.length > 0 ? [warning] : [],
   };
 }

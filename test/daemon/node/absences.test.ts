@@ -83,6 +83,20 @@ describe("an expectation", () => {
     expect(shortfallEvents(world)).toHaveLength(1);
   });
 
+  test("of 999 missing names leaves room for the labels of the devices that are there, and of those that come", async () => {
+    const names = Array.from({ length: 999 }, (_, n) => `absent-${n}`);
+    const rules = names.map((name) => ({ name, match: { usb: "ffff:0001" } }));
+    const world = await simulate(JSON.stringify({ rules, expect: names.map((name) => ({ name })) }));
+    const ofDevices = () => Object.keys(world.labels).filter((key) => !key.endsWith(".missing"));
+    await world.see(STICK);
+    const ofStick = ofDevices();
+    await world.wait(60_000);
+    expect([ofDevices(), Object.keys(world.labels).length]).toEqual([ofStick, 256]);
+    await world.see(STICK, usb("abcd:0001", { port: "1-3" }));
+    expect(ofDevices()).toEqual([...ofStick, "hwlabel/usb.abcd.0001", "hwlabel/usb.abcd.0001.count"]);
+    expect(Object.keys(world.labels)).toHaveLength(256);
+  });
+
   test("that was met again while no agent ran is announced by the next", async () => {
     const world = await simulate(EIGHT);
     await world.see(...gpus(7));

@@ -104,10 +104,7 @@ export class Planner {
     }
     for (const arrival of this.#arrivals)
       for (const [key, value] of arrival.labels) if (!labels.has(key)) labels.set(key, value);
-    for (const { name, missing } of absent.shortfalls) {
-      labels.set(missingKey(prefix, name), String(missing));
-      named.add(missingKey(prefix, name));
-    }
+    for (const { name, missing } of absent.shortfalls) labels.set(missingKey(prefix, name), String(missing));
     return {
       labels,
       named,
