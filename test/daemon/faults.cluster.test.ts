@@ -38,8 +38,7 @@ test("two agents on one Node agree, and then write nothing", async () => {
   await machine.hasLabels(ADAPTER_LABELS);
   await Promise.all(agents.map((agent) => agent.passes()));
   // Each may send each of the three changes, if it has not yet heard of the other's.
-  // Their dates for the departure differ a little, and one more write can put the later one back.
-  expect((await machine.writes()).length).toBeLessThanOrEqual(7);
+  expect((await machine.writes()).length).toBeLessThanOrEqual(6);
   expect(new Set(await machine.removed())).toEqual(new Set(Object.keys(SENSOR_LABELS)));
 });
 

@@ -124,6 +124,23 @@ describe("a departure", () => {
     expect(departures(world)).toEqual([]);
   });
 
+  test("keeps the date that another agent on the Node gave it, but not that of an earlier departure", async () => {
+    const world = await simulate();
+    await world.see(STICK);
+    const leftAt = world.now;
+    await world.see();
+    await world.wait(16_000);
+    const dated = (time: number) => new Date(time).toISOString();
+    const own = annotation(world);
+    for (const [earlierMs, kept] of [
+      [1, leftAt - 1],
+      [60_000, leftAt],
+    ]) {
+      await world.edit({}, { "hwlabel/devices": own.replace(dated(leftAt), dated(leftAt - earlierMs)) });
+      expect(departures(world).map(({ leftAt }) => leftAt)).toEqual([dated(kept)]);
+    }
+  });
+
   test.each(["down", "losing-replies"] as const)("gets one Event though the API server is %s", async (api) => {
     const world = await simulate();
     await world.see(STICK);

@@ -1,6 +1,6 @@
 import type { AnnotationMode, Departure } from "../../../inventory/annotation.ts";
 import { formatInventory, parseInventory, sameInventory, unfold } from "../../../inventory/annotation.ts";
-import { keepDepartures, markRenamed, withoutReturned } from "../../../inventory/departures.ts";
+import { keepDepartures, markRenamed, seatOf, withoutReturned } from "../../../inventory/departures.ts";
 import { fold } from "../../../inventory/fold.ts";
 import { applyGrace, type ObservedEntries, shownAs } from "./entry-grace.ts";
 import { advanceGrace, type GraceTimers, type GraceTiming, releasedLevel } from "./grace.ts";
@@ -31,24 +31,29 @@ export function planInventory(
   const { entries, arrived, timers } = applyGrace(unfold(published).map(shown), observed, running, timing);
 
   // Devices that were omitted for lack of room look like arrivals on every pass. Fewer arrivals mean that some have left.
-  const timer = advanceGrace(
-    running.get("omitted") ?? [],
-    arrived.length,
-    published.omitted,
-    seen.complete,
-    timing.now,
-  );
+  const before = running.get("omitted") ?? [];
+  const timer = advanceGrace(before, arrived.length, published.omitted, seen.complete, timing.now);
   if (timer.length > 0) timers.set("omitted", timer);
   const omitted = (seen.complete ? releasedLevel(timer, timing) : undefined) ?? published.omitted;
 
   const shownAll = (departures: readonly Departure[]): Departure[] =>
     departures.map((departure) => ({ ...departure, entry: shown(departure.entry) }));
   const stillGone = withoutReturned(shownAll(published.departures), present, arrived);
-  const gone = [...withoutReturned(shownAll(seen.departures), present, []), ...stillGone];
-  const departures = keepDepartures(markRenamed(gone, published, entries));
+  const unpublished = withoutReturned(shownAll(seen.departures), present, []).filter(
+    (departure) => !stillGone.some((other) => isDatedByAnother(departure, other, timing)),
+  );
+  const departures = keepDepartures(markRenamed([...unpublished, ...stillGone], published, entries));
   const inventory = { ...fold(entries, Math.max(0, omitted - arrived.length)), departures };
   return {
     text: typeof parsed !== "string" && sameInventory(parsed, inventory) ? undefined : formatInventory(inventory),
     timers,
   };
+}
+
+/** Two agents on one Node give one departure slightly different dates. No device can leave twice within one grace. */
+function isDatedByAnother(own: Departure, published: Departure, { graceMs }: GraceTiming): boolean {
+  if (own.leftAt === published.leftAt) return false;
+  // biome-ignore lint/style/noRestrictedGlobals: parsing reads no clock
+  const apartMs = Math.abs(Date.parse(own.leftAt) - Date.parse(published.leftAt));
+  return apartMs < graceMs && seatOf(own.entry) === seatOf(published.entry);
 }
