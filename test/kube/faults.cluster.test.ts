@@ -190,6 +190,27 @@ test("a watch and writes go on unharmed while the server keeps sending GOAWAY", 
   expect(await machine.writes()).toHaveLength(sent);
 });
 
+test("a watch whose connection goes silent after a GOAWAY is replaced as soon as any other", async () => {
+  const machine = await createMachine(cluster);
+  const relay = await startRelay(cluster.port);
+  onTestFinished(relay.stop);
+  const kubeconfig = cluster.writeKubeconfig({ token: machine.account.token }, relay.url);
+  const client = await connect(kubeconfig, { pingMs: 2000, silenceMs: 3_600_000 });
+  const node = new OwnNode(client, machine.name);
+  const errors: unknown[] = [];
+  const stop = new AbortController();
+  const watching = node.watch({ onChange: () => {}, onError: (error) => errors.push(error) }, stop.signal);
+  await waitFor("the watch", async () => (await machine.requests()).some(({ verb }) => verb === "watch"));
+  const connections = relay.connections();
+  while (relay.connections() === connections) await client.request("GET", `/api/v1/nodes?limit=1`);
+  relay.silence();
+  await machine.edit({ labels: { step: "after" } });
+  await waitFor("the edit", () => node.metadata?.labels?.step === "after");
+  expect(String(errors[0])).toMatch(/went silent/);
+  stop.abort();
+  await watching;
+});
+
 test("the server takes the client for the one whom the kubeconfig impersonates", async () => {
   const as = {
     as: "jürgen",

@@ -52,14 +52,16 @@ export class Http2Connection implements Connection {
     // Each open stream reports the error too.
     this.#session = session.on("error", () => {});
     let answered = true;
+    const onAnswer = (error: Error | null): void => {
+      answered = !error;
+    };
     const timer = setInterval(() => {
-      // After a GOAWAY, Node lets the open streams go on but sends no ping.
-      if (session.closed || session.destroyed) return clearInterval(timer);
+      if (session.destroyed) return;
       if (!answered) return void socket.destroy(new Error("the connection went silent"));
       answered = false;
-      session.ping((error) => {
-        answered = !error;
-      });
+      // After a GOAWAY a watch goes on, but Node sends no more pings. The server must answer a SETTINGS frame too.
+      if (session.closed) session.settings({}, onAnswer);
+      else session.ping(onAnswer);
     }, pingMs).unref();
     socket.once("close", () => clearInterval(timer));
   }

@@ -9,9 +9,6 @@ import { systemAuthorities } from "./trust.ts";
 
 export type ClientCertificate = Pick<ConnectionOptions, "cert" | "key">;
 
-// A connection that the server has told to go away takes no pings, but may carry a watch for an hour.
-const KEEPALIVE_MS = 120_000;
-
 /** A socket on which to speak HTTP to the server, or for plain HTTP to its proxy. `signal` ends it at any time. */
 export async function dial(route: Route, { cert, key }: ClientCertificate, signal: AbortSignal): Promise<Socket> {
   const { server, proxy, cluster } = route;
@@ -33,7 +30,7 @@ export function forwards({ server, proxy }: Route): boolean {
 }
 
 async function open(url: URL, signal: AbortSignal): Promise<Socket> {
-  const socket = connect({ ...addressOf(url), noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEPALIVE_MS });
+  const socket = connect({ ...addressOf(url), noDelay: true });
   await once(endedBy(signal, socket), "connect");
   return socket;
 }
