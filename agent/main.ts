@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { setMaxListeners } from "node:events";
 import { runCli } from "./cli/program.ts";
 import { codeOf, messageOf } from "./text/errors.ts";
 import { printableLines } from "./text/printable.ts";
@@ -6,6 +7,9 @@ import { printableLines } from "./text/printable.ts";
 // A reader of the log that has stalled must not cost the memory that the work needs.
 const MAX_UNWRITTEN_BYTES = 1024 * 1024;
 const LAST_WORDS_MS = 1000;
+
+// Every loop and watch listens to one abort signal. Node 20 would take that for a leak, and warn in the JSON log.
+setMaxListeners(0);
 
 let stop: AbortController | undefined;
 const unread = new AbortController();
