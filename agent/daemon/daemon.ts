@@ -31,6 +31,13 @@ export async function runDaemon(parts: DaemonParts): Promise<void> {
   if (signal.aborted) return;
   const stopped = once(signal, "abort");
   const onCrash = (error: unknown): void => status.log.error({ err: error }, "an output failed");
+  const guarded = (observe: () => void): void => {
+    try {
+      observe();
+    } catch (error) {
+      onCrash(error);
+    }
+  };
   const outputs = parts.outputs.map((output) => ({
     output,
     loop: new Loop(async () => output.reconcile?.(), onCrash, signal),
@@ -41,11 +48,7 @@ export async function runDaemon(parts: DaemonParts): Promise<void> {
     onScan: (scan) => hotplug.noteScan(scan),
     onSnapshot: (snapshot, current) =>
       (signal.aborted ? [] : outputs).map(({ output, loop }) => {
-        try {
-          output.observe(snapshot, current);
-        } catch (error) {
-          onCrash(error);
-        }
+        guarded(() => output.observe(snapshot, current));
         loop.wake();
         return output.rescanAt;
       }),
@@ -55,7 +58,8 @@ export async function runDaemon(parts: DaemonParts): Promise<void> {
     request: () => config.current.scan,
     onUsbAdd: (announced) => {
       const device = scanner.noteUsbArrival(announced);
-      if (device && config.current.scan.usbSource === "sysfs") parts.onUsbArrival?.(device, config.current);
+      if (device && config.current.scan.usbSource === "sysfs")
+        guarded(() => parts.onUsbArrival?.(device, config.current));
     },
   });
 
