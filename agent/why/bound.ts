@@ -11,10 +11,12 @@ import { hasSerialPath, ONE_DEVICE, serialPathsOf } from "../scheduling/filters/
 import { describeNodes, namesOf } from "../scheduling/filters/node.ts";
 import { freeOn } from "../scheduling/filters/node-resources.ts";
 import { departuresFrom } from "../scheduling/loss/departure.ts";
+import { healsInPlace } from "../scheduling/loss/loss.ts";
 import { describeNeeds } from "../scheduling/need.ts";
 import { fits, hardwareIn, missingHardware } from "../scheduling/placement.ts";
 import { lastSeen, wasOn } from "./device-history.ts";
 import { type Finding, noAgentOn, nodesWhere } from "./finding.ts";
+import { explainLoss } from "./loss.ts";
 import { misspelling } from "./missing-labels.ts";
 import { describeUnmet, explainNoNode } from "./no-node.ts";
 
@@ -52,21 +54,26 @@ function explainDecision(
   node: NodeFacts,
   { loss, targets, blockers }: EvictionDecision,
 ): Finding[] {
-  if (loss.doubt) return loss.doubt.cause === "no-agent" ? [noAgentOn([node])] : [...blockers];
-  const left = `Its device has left: ${loss.summary}.`;
+  if (loss.doubt?.cause === "no-agent") return [noAgentOn([node])];
+  const finding = explainLoss(pod, node, loss);
+  if (loss.doubt) return [finding];
   const history = departuresFrom(node, pod.since, loss)
     .slice(0, 3)
     .map((departure) => wasOn(node, departure));
   if (targets.length === 0) {
-    const absent = blockers[0]?.cause === "no-device" ? explainNoNode(cluster, pod) : [];
-    return [{ cause: "device-left", message: left }, ...(absent.length > 0 ? absent : blockers), ...history];
+    const absent = blockers[0]?.cause === "no-device" && !healsInPlace(loss) ? explainNoNode(cluster, pod) : [];
+    return [finding, ...(absent.length > 0 ? absent : blockers), ...history];
   }
   const { exemption } = pod.origin;
-  const remedy = exemption
-    ? `\`hwlabel follow\` leaves this pod alone, as it ${exemption}.`
-    : "Delete the pod to move it, or let `hwlabel follow` do that.";
-  const message = `${left} The pod now fits ${describeNodes(targets)}.`;
-  return [{ cause: "device-left", message, remedy, nodes: namesOf(targets) }, ...history];
+  const follow = exemption ? `\`hwlabel follow\` leaves this pod alone, as it ${exemption}.` : undefined;
+  const nodes = namesOf(targets);
+  if (healsInPlace(loss)) {
+    const remedy = `${finding.remedy} ${follow ?? "Where `hwlabel follow` runs, it replaces the pod."}`;
+    return [{ ...finding, remedy, nodes }, ...history];
+  }
+  const message = `${finding.message} The pod now fits ${describeNodes(targets)}.`;
+  const remedy = follow ?? "Delete the pod to move it, or let `hwlabel follow` do that.";
+  return [{ ...finding, message, remedy, nodes }, ...history];
 }
 
 /** The node has the labels, but not the very device that a host path names. */

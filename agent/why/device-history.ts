@@ -4,7 +4,7 @@ import type { Cluster } from "../scheduling/cluster/cluster.ts";
 import type { NodeFacts } from "../scheduling/cluster/node-facts.ts";
 import type { DeviceMatcher } from "../scheduling/loss/device-matcher.ts";
 import { compareText } from "../text/order.ts";
-import { type Finding, nodesWhere } from "./finding.ts";
+import { clockTime, type Finding, nodesWhere } from "./finding.ts";
 
 const MAX_DEPARTURES = 3;
 
@@ -25,7 +25,7 @@ export function wasOn({ name }: NodeFacts, { entry, leftAt, unobserved }: Depart
   const { product, vendorId, productId, serial, port, bus } = entry;
   const device =
     (product ?? (vendorId ? `${vendorId}:${productId}` : `A ${bus} device`)) + (serial ? ` (${serial})` : "");
-  const time = `${unobserved ? "some time before " : ""}${leftAt.slice(0, 10)} ${leftAt.slice(11, 16)} UTC`;
+  const time = `${unobserved ? "some time before " : ""}${clockTime(leftAt)}`;
   const message = `${device} was on ${name}${port ? `, port ${port},` : ""} until ${time}.`;
   return { cause: "was-there", message, nodes: [name] };
 }

@@ -10,6 +10,12 @@ export type Cause =
   | "not-offered"
   | "excluded"
   | "device-left"
+  | "device-replaced"
+  | "device-unreachable"
+  | "device-unusable"
+  | "user-namespace"
+  | "kubelet"
+  | "event"
   | "was-there"
   | "not-preferred"
   | "node-gone"
@@ -33,4 +39,9 @@ export function noAgentOn(nodes: readonly NodeFacts[]): Finding {
     remedy: "Check that the hwlabel DaemonSet has a pod there, and read its log.",
     nodes: namesOf(nodes),
   };
+}
+
+/** An RFC 3339 time, to the minute. */
+export function clockTime(time: string): string {
+  return `${time.slice(0, 10)} ${time.slice(11, 16)} UTC`;
 }

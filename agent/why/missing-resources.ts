@@ -2,7 +2,7 @@
 
 import type { RequestFacts } from "../scheduling/cluster/claim-facts.ts";
 import type { Cluster } from "../scheduling/cluster/cluster.ts";
-import { offersResource } from "../scheduling/cluster/extended-resources.ts";
+import { classesByResource, offersResource } from "../scheduling/cluster/extended-resources.ts";
 import type { NodeFacts } from "../scheduling/cluster/node-facts.ts";
 import type { PodFacts } from "../scheduling/cluster/pod-facts.ts";
 import { matchesOf } from "../scheduling/cluster/pools.ts";
@@ -15,15 +15,19 @@ import { didYouMean } from "../text/nearest.ts";
 import { lastSeen, pluggedInto } from "./device-history.ts";
 import { type Finding, nodesWhere } from "./finding.ts";
 import { misspelling, unknownName } from "./missing-labels.ts";
+import { explainNotOffered, type PluginRequest } from "./plugin-reasons.ts";
 
 /** A resource or a claim's request, and the nodes that have it, free or not. */
 export interface RequestedResource {
   readonly name: string;
   readonly nodes: readonly NodeFacts[];
+  /** The devices that would serve, if hwlabel's plugin is the one to offer them. */
+  readonly wanted?: DeviceMatcher;
   readonly explainAbsence: () => Finding[];
 }
 
 const PLUG_IN = "Plug the device in; `hwlabel devices` shows what the agents see.";
+const CHECK_RULE = "Plug the device in. If `hwlabel devices` lists it without that name, correct its rule.";
 
 export function requestedResources(cluster: Cluster, pod: PodFacts): RequestedResource[] {
   const resources = Object.keys(pod.needs.requests)
@@ -31,17 +35,45 @@ export function requestedResources(cluster: Cluster, pod: PodFacts): RequestedRe
     .map((name) => ({
       name,
       nodes: nodesWhere(cluster, (node) => offersResource(cluster, node, name)),
+      wanted: isOwnResource(cluster, name) ? matcherForResource(cluster, name) : undefined,
       explainAbsence: () =>
-        name.startsWith(`${cluster.prefix}/`)
-          ? explainOwnResource(cluster, name)
-          : [explainOtherResource(cluster, name)],
+        isOwnResource(cluster, name) ? explainOwnResource(cluster, name) : [explainOtherResource(cluster, name)],
     }));
   const requests = unallocatedRequestsOf(cluster, pod).map((request) => {
     const matches = matchesOf(cluster, request);
     const nodes = nodesWhere(cluster, ({ name }) => matches.has(name));
-    return { name: request.deviceClass, nodes, explainAbsence: () => explainUnmatchedRequest(cluster, request) };
+    const wanted = matcherForClass(cluster, request.deviceClass, request.selectors);
+    return {
+      name: request.deviceClass,
+      nodes,
+      wanted,
+      explainAbsence: () => explainUnmatchedRequest(cluster, request),
+    };
   });
   return [...resources, ...requests];
+}
+
+/** Whether a pod asks hwlabel's plugin for a device, by a resource or by a claim. */
+export function usesPlugin(cluster: Cluster, pod: PodFacts): boolean {
+  const requests = pendingClaimsOf(cluster, pod).flatMap(({ requests = [] }) => requests);
+  return (
+    Object.keys(pod.needs.requests).some((name) => isOwnResource(cluster, name)) ||
+    requests.some(({ deviceClass }) => isOwnClass(cluster, deviceClass))
+  );
+}
+
+function isOwnResource({ prefix }: Cluster, name: string): boolean {
+  return name.startsWith(`${prefix}/`);
+}
+
+/** One that the chart made, or a user's own that selects hwlabel's driver. */
+function isOwnClass({ prefix, deviceclasses }: Cluster, name: string): boolean {
+  const namesDriver = (selector: string): boolean => selector.replaceAll("'", '"').includes(`"${prefix}"`);
+  return name.endsWith(`.${prefix}`) || Boolean(deviceclasses?.get(name)?.selectors.some(namesDriver));
+}
+
+function matcherForResource({ prefix }: Cluster, key: string): DeviceMatcher {
+  return matcherForName(key.slice(prefix.length + 1));
 }
 
 /** The claims and templates that the pod names, and that do not exist. */
@@ -56,14 +88,21 @@ export function missingClaims(cluster: Cluster, pod: PodFacts): Finding[] {
 }
 
 function explainOwnResource(cluster: Cluster, key: string): Finding[] {
-  const matcher = matcherForName(key.slice(cluster.prefix.length + 1));
+  const matcher = matcherForResource(cluster, key);
   const plugged = [...new Set([...nodesWhere(cluster, ({ labels }) => labels[key]), ...pluggedInto(cluster, matcher)])];
-  const listed = nodesWhere(cluster, ({ allocatable }) => key in allocatable);
-  if (plugged.length > 0) return [notOffered(key, plugged, listed.length > 0, "device-plugin")];
+  const name = key.slice(cluster.prefix.length + 1);
+  const listed = nodesWhere(cluster, (node) => key in node.allocatable || node.allocations?.offers.includes(name));
+  const api = classesByResource(cluster).has(key) ? "dra" : "device-plugin";
+  const notOffered = explainPlugged(plugged, { title: key, api, byName: matcher, wanted: matcher }, listed.length > 0);
+  if (notOffered.length > 0) return notOffered;
   const history = lastSeen(cluster, matcher);
   if (listed.length > 0) {
-    const message = `${key} is away: ${describeNodes(listed)} offered it, and no node has it now.`;
-    return [{ cause: "no-device", message, remedy: PLUG_IN, nodes: namesOf(listed) }, ...history];
+    const message =
+      history.length + plugged.length > 0
+        ? `${key} is away: no node has it now.`
+        : `No node has a device named ${name}, and none is on record, though the plugin on ${describeNodes(listed)} would offer one.`;
+    const remedy = history.length + plugged.length > 0 ? PLUG_IN : CHECK_RULE;
+    return [{ cause: "no-device", message, remedy, nodes: namesOf(listed) }, ...history];
   }
   const typo = history.length === 0 ? misspelling(key, cluster) : undefined;
   if (typo?.sure) return [typo.finding];
@@ -98,8 +137,10 @@ function explainUnmatchedRequest(cluster: Cluster, request: RequestFacts): Findi
     return [{ cause: "not-offered", message, remedy }];
   }
   const matcher: DeviceMatcher = matcherForClass(cluster, deviceClass, selectors);
-  const plugged = pluggedInto(cluster, matcher);
-  if (plugged.length > 0) return [notOffered(deviceClass, plugged, true, "dra")];
+  const byName = matcherForClass(cluster, deviceClass);
+  const asked = { title: deviceClass, api: "dra", byName, wanted: matcher } as const;
+  const notOffered = explainPlugged(pluggedInto(cluster, matcher), asked, true);
+  if (notOffered.length > 0) return notOffered;
   const ofClass = matchesOf(cluster, { ...request, selectors: [] });
   const others = nodesWhere(cluster, ({ name }) => ofClass.has(name));
   const finding: Finding =
@@ -115,10 +156,14 @@ function explainUnmatchedRequest(cluster: Cluster, request: RequestFacts): Findi
   return [finding, ...lastSeen(cluster, matcher)];
 }
 
-function notOffered(name: string, plugged: readonly NodeFacts[], wasOffered: boolean, api: string): Finding {
-  const remedy = wasOffered
+/** Why nodes that have the device do not offer it: by the plugin's word where it gives one, and else by a guess. */
+function explainPlugged(plugged: readonly NodeFacts[], request: PluginRequest, isInOffer: boolean): Finding[] {
+  const reasons = plugged.flatMap((node) => explainNotOffered(node, request));
+  const silent = plugged.filter(({ allocations }) => !allocations);
+  if (silent.length === 0) return reasons;
+  const remedy = isInOffer
     ? "Check that hwlabel-plugin runs there, and read its log. A device is offered only under the first name in `offer` that it has."
-    : `Add the name to \`offer\`, with plugin.enabled=true and plugin.api=${api}.`;
-  const message = `${name} is plugged into ${describeNodes(plugged)}, but is not offered there.`;
-  return { cause: "not-offered", message, remedy, nodes: namesOf(plugged) };
+    : `Add the name to \`offer\`, with plugin.enabled=true and plugin.api=${request.api}.`;
+  const message = `${request.title} is plugged into ${describeNodes(silent)}, but is not offered there.`;
+  return [...reasons, { cause: "not-offered", message, remedy, nodes: namesOf(silent) }];
 }

@@ -1,9 +1,7 @@
-import { describe, expect, test } from "vitest";
-import { diagnose } from "../../agent/why/diagnose.ts";
+import { describe } from "vitest";
 import {
   claim,
   claiming,
-  clusterOf,
   LEFT,
   mounting,
   node,
@@ -18,21 +16,11 @@ import {
   ZIGBEE,
   ZIGBEE_CLASS,
 } from "../scheduling/objects.ts";
+import { SAID, table, waiting } from "./table.ts";
 
 const [A, B] = [stick("a"), stick("b")];
-const SAID = "0/1 nodes are available: 1 Insufficient cpu.";
 const WAS = "Dongle (a) was on attic, port 1-a, until 2025-03-01 14:02 UTC.";
-const waiting = (spec) =>
-  pod("p", undefined, { ...spec, status: { ...spec.status, conditions: [{ type: "PodScheduled", message: SAID }] } });
 const running = (spec) => pod("p", "attic", spec);
-
-function explains(_, subject, objects, causes, words, unread?: string[]) {
-  const found = diagnose(subject, clusterOf([subject, ...objects], unread));
-  expect(found.map(({ cause }) => cause)).toEqual(causes);
-  const text = found.flatMap(({ message, remedy }) => [message, remedy ?? []].flat()).join("\n");
-  for (const each of [words].flat()) expect(text).toContain(each);
-}
-const table = (rows) => test.each(rows.map((row) => [...row, undefined]))("%s", explains);
 
 describe("labels", () => {
   const coral = { bus: "pci", vendorId: "1ac1", productId: "089a", class: "088000", port: "0000:01:00.0" };

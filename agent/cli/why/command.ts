@@ -1,15 +1,15 @@
-import { ApiError } from "../../kube/api-error.ts";
-import { type ApiClient, connectToCluster } from "../../kube/client.ts";
+import { connectToCluster } from "../../kube/client.ts";
 import type { ClusterChoice } from "../../kube/kubeconfig/cluster-access.ts";
 import { findPods, parseReference } from "../../kube/requests/find-pods.ts";
-import type { Metadata, Pod } from "../../kube/types/core.ts";
-import { type Cluster, type Kind, kindsFor, objectKey, SOURCES } from "../../scheduling/cluster/cluster.ts";
-import { createInterner } from "../../scheduling/cluster/intern.ts";
+import type { Pod } from "../../kube/types/core.ts";
+import { type Cluster, kindsFor, objectKey } from "../../scheduling/cluster/cluster.ts";
 import { podFactsOf } from "../../scheduling/cluster/pod-facts.ts";
 import { withReplacements } from "../../scheduling/eviction.ts";
 import { printable } from "../../text/printable.ts";
 import { diagnose } from "../../why/diagnose.ts";
 import type { Finding } from "../../why/finding.ts";
+import { diagnoseWithoutNodes, isStuckOnNode, type PodEvent } from "../../why/pod-status.ts";
+import { ClusterReader } from "../cluster-reader.ts";
 import type { Host } from "../host.ts";
 import { structured } from "../printing/structured.ts";
 
@@ -34,9 +34,13 @@ export async function why(target: string, options: WhyOptions, host: Host): Prom
   const reference = parseReference(target);
   const client = await connectToCluster(options, host.env);
   try {
-    const pods = await findPods(client, options.namespace ?? client.namespace, reference);
-    const cluster = await readCluster(client, options.prefix, pods);
-    const reports = pods.map((pod) => reportOn(pod, cluster));
+    const [reader, namespace] = [new ClusterReader(client), options.namespace ?? client.namespace];
+    const pods = await findPods(client, namespace, reference);
+    const cluster = await readCluster(reader, options.prefix, pods);
+    const events = !cluster || pods.some(isStuckOnNode) ? await readEvents(reader, namespace, pods) : [];
+    const reports = pods.map((pod) =>
+      reportOn(pod, cluster ? diagnose(pod, cluster, events) : diagnoseWithoutNodes(pod, events, options.prefix)),
+    );
     const data = reference.resource === "pods" ? reports[0] : { items: reports };
     host.print(options.output === "table" ? reports.map(asText).join("\n") : structured(data, options.output));
   } finally {
@@ -45,33 +49,28 @@ export async function why(target: string, options: WhyOptions, host: Host): Prom
 }
 
 /** Reads only the kinds that these pods need. One that the user may not list is left out, and the diagnosis says so. */
-async function readCluster(client: ApiClient, prefix: string, pods: readonly Pod[]): Promise<Cluster> {
-  const kinds = new Set<Kind>(["nodes", "namespaces", ...pods.flatMap((pod) => kindsFor(podFactsOf(pod)))]);
-  const read = await Promise.all([...kinds].map(async (kind) => [kind, await listKind(client, kind)]));
-  const cluster = { prefix, ...Object.fromEntries(read) };
+async function readCluster(reader: ClusterReader, prefix: string, pods: readonly Pod[]): Promise<Cluster | undefined> {
+  const kinds = ["nodes", "namespaces", ...pods.flatMap((pod) => kindsFor(podFactsOf(pod)))] as const;
+  const { nodes, pods: all, ...others } = await reader.listKinds(kinds);
+  if (!nodes) return undefined;
   // A waiting pod must not be in its own way on the node that it is nominated for.
-  for (const { metadata, spec } of pods) if (!spec.nodeName) cluster.pods?.delete(objectKey(metadata));
-  return withReplacements(cluster);
+  const waiting = new Set(pods.flatMap(({ metadata, spec }) => (spec.nodeName ? [] : objectKey(metadata))));
+  return withReplacements({
+    ...others,
+    prefix,
+    nodes,
+    pods: all && new Map([...all].filter(([key]) => !waiting.has(key))),
+  });
 }
 
-async function listKind(client: ApiClient, kind: Kind): Promise<Map<string, unknown> | undefined> {
-  const [{ path, query, keep }, share] = [SOURCES[kind], createInterner()];
-  const items = new Map<string, unknown>();
-  try {
-    for await (const item of client.list<{ metadata: Metadata }>(path, { query })) {
-      const kept = keep(item, share);
-      if (kept) items.set(objectKey(item.metadata), kept);
-    }
-    return items;
-  } catch (error) {
-    if (kind !== "nodes" && error instanceof ApiError && [403, 404].includes(error.status)) return undefined;
-    throw error;
-  }
+function readEvents(reader: ClusterReader, namespace: string, pods: readonly Pod[]): Promise<PodEvent[] | undefined> {
+  const [only] = pods.length === 1 ? pods : [];
+  const fieldSelector = only ? `involvedObject.uid=${only.metadata.uid}` : "involvedObject.kind=Pod";
+  return reader.list("events", `/api/v1/namespaces/${namespace}/events`, { fieldSelector }, (event: PodEvent) => event);
 }
 
-function reportOn(pod: Pod, cluster: Cluster): Report {
+function reportOn(pod: Pod, findings: readonly Finding[]): Report {
   const { namespace, name, deletionTimestamp } = pod.metadata;
-  const findings = diagnose(pod, cluster);
   const phase = deletionTimestamp ? "Terminating" : (pod.status?.phase ?? "Pending");
   return { namespace, name, phase, node: pod.spec.nodeName, cause: findings[0]?.cause, findings };
 }

@@ -1,0 +1,63 @@
+import { ApiError } from "../kube/api-error.ts";
+import type { ApiClient } from "../kube/client.ts";
+import type { Metadata } from "../kube/types/core.ts";
+import { type Collections, type Kind, objectKey, SOURCES } from "../scheduling/cluster/cluster.ts";
+import { createInterner } from "../scheduling/cluster/intern.ts";
+
+type FactsOf<Each extends Kind> = Collections[Each] extends ReadonlyMap<string, infer Facts> | undefined
+  ? Facts
+  : never;
+
+/** Reads the cluster for `status` and `why`, and remembers what the user may not read. */
+export class ClusterReader {
+  /** Resources, as an RBAC rule names them. */
+  readonly forbidden = new Set<string>();
+
+  constructor(readonly client: ApiClient) {}
+
+  /** Undefined if the user may not read the resource, or the cluster does not have it. */
+  async attempt<Result>(resource: string, read: () => Promise<Result>): Promise<Result | undefined> {
+    try {
+      return await read();
+    } catch (error) {
+      if (!(error instanceof ApiError && [403, 404].includes(error.status))) throw error;
+      if (error.status === 403) this.forbidden.add(resource);
+      return undefined;
+    }
+  }
+
+  /** Only one page of whole objects is held at a time. */
+  list<Item, Kept>(
+    resource: string,
+    path: string,
+    query: Readonly<Record<string, string>>,
+    keep: (item: Item) => Kept,
+  ): Promise<Kept[] | undefined> {
+    return this.attempt(resource, async () => {
+      const kept: Kept[] = [];
+      for await (const item of this.client.list<Item>(path, { query })) kept.push(keep(item));
+      return kept;
+    });
+  }
+
+  /** Keeps what `follow` keeps of each object. `inspect` sees the whole object too. */
+  async listKind<Each extends Kind, Item extends { metadata: Metadata }>(
+    kind: Each,
+    inspect?: (item: Item, facts: FactsOf<Each>) => void,
+  ): Promise<Map<string, FactsOf<Each>> | undefined> {
+    const [{ path, query = {}, keep }, intern] = [SOURCES[kind], createInterner()];
+    const byKey = new Map<string, FactsOf<Each>>();
+    const listed = await this.list(kind, path, query, (item: Item) => {
+      const facts = keep(item, intern) as FactsOf<Each> | undefined;
+      if (!facts) return;
+      byKey.set(objectKey(item.metadata), facts);
+      inspect?.(item, facts);
+    });
+    return listed && byKey;
+  }
+
+  async listKinds(kinds: Iterable<Kind>): Promise<Collections> {
+    const lists = [...new Set(kinds)].map(async (kind) => [kind, await this.listKind(kind)]);
+    return Object.fromEntries(await Promise.all(lists));
+  }
+}
