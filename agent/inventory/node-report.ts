@@ -1,19 +1,25 @@
 import type { Metadata, Node } from "../kube/types/core.ts";
 import { missingName } from "../labels/missing.ts";
 import { OWNED, parseOwned } from "../labels/ownership.ts";
+import { ALLOCATIONS, parseAllocations, type ReportedDevice } from "./allocations.ts";
+import type { InventoryEntry } from "./entry.ts";
 import { type Departure, type Group, INVENTORY, parseInventory } from "./annotation.ts";
 
-/** What a Node's agent has published, as a reader of the cluster finds it. */
+/** What a Node's agent and plugin have published, as a reader of the cluster finds it. */
 export interface NodeReport {
   readonly node: string;
   /** The Node is unreachable, so this data may be out of date. */
   readonly stale: boolean;
+  /** An agent has written to this Node. It may have stopped since. */
+  readonly hasAgent: boolean;
   readonly groups: readonly Group[];
   /** Why `groups` is incomplete, if it is. */
   readonly gap: string | undefined;
   /** How many devices have each name. */
   readonly counts: ReadonlyMap<string, number>;
   readonly unmet: readonly UnmetExpectation[];
+  /** The devices that the plugin offers; none if it has not said. */
+  readonly offered: readonly ReportedDevice[];
 }
 
 export interface UnmetExpectation {
@@ -50,7 +56,22 @@ export function reportOf(node: Node): NodeReport {
   let gap: string | undefined;
   if (typeof inventory === "string") gap = whyNoInventory(metadata, inventory);
   else if (inventory.omitted > 0) gap = `${inventory.omitted} more devices did not fit in the annotation`;
-  return { node: metadata.name, stale: isUnreachable(node), groups, gap, counts, unmet };
+  const hasAgent = inventory !== "absent" || metadata.annotations?.[OWNED] !== undefined;
+  const allocations = parseAllocations(metadata.annotations?.[ALLOCATIONS]);
+  const offered = typeof allocations === "string" ? [] : allocations.devices;
+  return { node: metadata.name, stale: isUnreachable(node), hasAgent, groups, gap, counts, unmet, offered };
+}
+
+/** What the plugin offers of one of the agent's entries: several, if it offers the device's interfaces apart. */
+export function offersOf(offered: readonly ReportedDevice[], entry: InventoryEntry): ReportedDevice[] {
+  // An entry that stands for several like devices has no port or serial.
+  const agrees = (a: string | undefined, b: string | undefined): boolean => !a || !b || a === b;
+  return offered.filter(
+    ({ name, entry: other }) =>
+      entry.names?.includes(name) &&
+      other?.bus === entry.bus &&
+      (["vendorId", "productId", "product", "serial", "port"] as const).every((key) => agrees(entry[key], other[key])),
+  );
 }
 
 /** The agent's labels that hold a number. If `hwlabel/owned` cannot be read, those under the default prefix. */

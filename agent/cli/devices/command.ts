@@ -1,6 +1,6 @@
 import { keepMemoryLow } from "../../daemon/memory.ts";
 import type { InventoryEntry } from "../../inventory/entry.ts";
-import { type NodeReport, reportOf } from "../../inventory/node-report.ts";
+import { type NodeReport, offersOf, reportOf } from "../../inventory/node-report.ts";
 import { hasId, isCalled, mentions } from "../../inventory/select.ts";
 import { connectToCluster } from "../../kube/client.ts";
 import type { ClusterChoice } from "../../kube/kubeconfig/cluster-access.ts";
@@ -11,6 +11,7 @@ import { printable, quoted } from "../../text/printable.ts";
 import type { Host } from "../host.ts";
 import { type DeviceTitles, deviceTitles } from "../printing/device-text.ts";
 import { structuredLists } from "../printing/structured.ts";
+import { heldByText, holdingPods } from "./holders.ts";
 import { deviceList, missingList, summaryList } from "./views.ts";
 
 interface Flags extends ClusterChoice {
@@ -57,7 +58,7 @@ function reportFilter({ filter, name, id }: Flags, titleOf: DeviceTitles): (repo
       (filter === undefined ||
         isCalled(entry, filter) ||
         mentions(titleOf(entry), filter) ||
-        matchesCell(report.node, entry, filter));
+        matchesCell(report, entry, filter));
     const fitsByName = (name: string): boolean => fits({ bus: "", names: [name] });
     const groups = report.groups.filter(({ entry }) => fits(entry));
     const countOf = (name: string): number =>
@@ -75,15 +76,15 @@ function reportFilter({ filter, name, id }: Flags, titleOf: DeviceTitles): (repo
 }
 
 /** Whether a word is a whole cell of the device's row, or an item in one. */
-function matchesCell(
-  node: string,
-  { bus, serial, names = [], drivers = [], serialPaths = [] }: InventoryEntry,
-  word: string,
-): boolean {
+function matchesCell({ node, offered }: NodeReport, entry: InventoryEntry, word: string): boolean {
+  const { bus, serial, names = [], drivers = [], serialPaths = [] } = entry;
+  const offers = offersOf(offered, entry);
   const cells = [
     node,
     bus,
     serial ?? "",
+    heldByText(offers),
+    ...holdingPods(offers),
     ...[names, drivers, serialPaths].flatMap((items) => [...items, items.join()]),
   ];
   return word !== "" && cells.some((cell) => printable(cell).toLowerCase() === word.toLowerCase());

@@ -1,9 +1,11 @@
 import { departureItem } from "../../inventory/annotation.ts";
 import { fingerprint } from "../../inventory/entry.ts";
-import type { NodeReport } from "../../inventory/node-report.ts";
+import { type NodeReport, offersOf } from "../../inventory/node-report.ts";
 import { compareText } from "../../text/order.ts";
 import { table } from "../../text/table.ts";
-import { type DeviceTitles, idText, someOf } from "../printing/device-text.ts";
+import { type DeviceTitles, idText } from "../printing/device-text.ts";
+import { DataGaps } from "./data-gaps.ts";
+import { allocationFields, heldByText } from "./holders.ts";
 
 /** One way to show a cluster. It is given a Node at a time, and keeps only what it shows. */
 export interface View {
@@ -17,19 +19,24 @@ const STALE = "stale: the node is unreachable";
 const MAX_TITLE = 72;
 
 export function deviceList(titleOf: DeviceTitles): View {
-  const reports: Pick<NodeReport, "node" | "stale" | "groups" | "gap">[] = [];
-  const gaps = (): { node: string; reason: string }[] =>
-    reports.flatMap(({ node, gap }) => (gap ? [{ node, reason: gap }] : []));
+  const reports: Pick<NodeReport, "node" | "stale" | "groups" | "offered">[] = [];
+  const gaps = new DataGaps();
   function* items(): Generator<object> {
-    for (const { node, stale, groups } of reports)
-      for (const { entry, count } of groups)
-        yield { node, ...entry, count, fingerprint: fingerprint(entry), ...(stale && { stale }) };
+    for (const { node, stale, groups, offered } of reports)
+      for (const { entry, count } of groups) {
+        const allocation = allocationFields(offersOf(offered, entry));
+        yield { node, ...entry, count, fingerprint: fingerprint(entry), ...allocation, ...(stale && { stale }) };
+      }
   }
   return {
-    add: ({ node, stale, groups, gap }) => reports.push({ node, stale, groups, gap }),
-    lists: () => ({ devices: items(), nodesWithoutData: gaps() }),
+    add(report) {
+      const { node, stale, groups, offered } = report;
+      reports.push({ node, stale, groups, offered });
+      gaps.add(report);
+    },
+    lists: () => ({ devices: items(), nodesWithoutData: gaps.nodesWithoutData }),
     table() {
-      const rows = reports.flatMap(({ node, stale, groups }) =>
+      const rows = reports.flatMap(({ node, stale, groups, offered }) =>
         groups.map(({ entry, count }) => [
           node,
           entry.bus,
@@ -40,10 +47,11 @@ export function deviceList(titleOf: DeviceTitles): View {
           entry.port ?? `(${count} alike)`,
           entry.drivers?.join() ?? "",
           entry.serialPaths?.join() ?? "",
+          heldByText(offersOf(offered, entry)),
         ]),
       );
-      const header = ["NODE", "BUS", "ID", "NAMES", "DEVICE", "SERIAL", "PORT", "DRIVER", "PATH"];
-      const all = rows.concat(gaps().map(({ node, reason }) => [node, "", "", "", `(${reason})`]));
+      const header = ["NODE", "BUS", "ID", "NAMES", "DEVICE", "SERIAL", "PORT", "DRIVER", "PATH", "HELD-BY"];
+      const all = rows.concat(gaps.nodesWithoutData.map(({ node, reason }) => [node, "", "", "", `(${reason})`]));
       return { text: tableOrNothing(header, all), notes: rows.length === 0 ? ["no devices found"] : [] };
     },
   };
@@ -52,10 +60,11 @@ export function deviceList(titleOf: DeviceTitles): View {
 export function missingList(titleOf: DeviceTitles): View {
   const items: object[] = [];
   const rows: string[][] = [];
-  const staleNodes: string[] = [];
+  const gaps = new DataGaps();
   return {
-    add({ node, stale, unmet }) {
-      if (stale) staleNodes.push(node);
+    add(report) {
+      const { node, stale, unmet } = report;
+      gaps.add(report);
       for (const { name, expected, present, departures } of unmet) {
         const left = departures.map(({ entry, leftAt, unobserved }) => departureItem({ entry, leftAt, unobserved }));
         items.push({ node, name, expected, present, departures: left, ...(stale && { stale }) });
@@ -69,10 +78,10 @@ export function missingList(titleOf: DeviceTitles): View {
           rows.push([node, name, String(expected), String(present), ...cells, ...(stale ? [`(${STALE})`] : [])]);
       }
     },
-    lists: () => ({ missing: items, staleNodes }),
+    lists: () => ({ missing: items, ...gaps.lists() }),
     table: () => ({
       text: tableOrNothing(["NODE", "NAME", "EXPECTED", "PRESENT", "LAST-DEVICE", "SERIAL", "PORT", "LEFT"], rows),
-      notes: [...(rows.length === 0 ? ["no expected device is missing"] : []), ...staleNotes(staleNodes)],
+      notes: gaps.notes(rows.length === 0 && "no expected device is missing"),
     }),
   };
 }
@@ -87,7 +96,7 @@ interface Total {
 
 export function summaryList(): View {
   const totals = new Map<string, Total>();
-  const staleNodes: string[] = [];
+  const gaps = new DataGaps();
   const totalOf = (name: string): Total => {
     const total = totals.get(name) ?? { name, devices: 0, nodes: 0, missing: 0, nodesShort: 0 };
     totals.set(name, total);
@@ -95,8 +104,9 @@ export function summaryList(): View {
   };
   const sorted = (): Total[] => [...totals.values()].sort((a, b) => compareText(a.name, b.name));
   return {
-    add({ node, stale, counts, unmet }) {
-      if (stale) staleNodes.push(node);
+    add(report) {
+      const { counts, unmet } = report;
+      gaps.add(report);
       for (const [name, count] of counts) {
         totalOf(name).devices += count;
         totalOf(name).nodes++;
@@ -106,21 +116,17 @@ export function summaryList(): View {
         totalOf(name).nodesShort++;
       }
     },
-    lists: () => ({ summary: sorted(), staleNodes }),
+    lists: () => ({ summary: sorted(), ...gaps.lists() }),
     table: () => ({
       text: tableOrNothing(
         ["NAME", "DEVICES", "NODES", "MISSING", "NODES-SHORT"],
         sorted().map((total) => [total.name, total.devices, total.nodes, total.missing, total.nodesShort].map(String)),
       ),
-      notes: [...(totals.size === 0 ? ["no named devices found"] : []), ...staleNotes(staleNodes)],
+      notes: gaps.notes(totals.size === 0 && "no named devices found"),
     }),
   };
 }
 
 function tableOrNothing(header: readonly string[], rows: readonly (readonly string[])[]): string {
   return rows.length > 0 ? table(header, rows) : "";
-}
-
-function staleNotes(nodes: readonly string[]): string[] {
-  return nodes.length > 0 ? [`warning: these nodes are unreachable, so their data is stale: ${someOf(nodes)}`] : [];
 }

@@ -54,6 +54,7 @@ describe("devices", () => {
         { node: empty, name: "zigbee", expected: 2, present: 0, departures: [] },
       ],
       staleNodes: [short],
+      nodesWithoutData: [],
     });
     expect(await asAdmin("devices", "--missing", "-l", "site in (depot)")).toEqual({
       code: 0,
@@ -64,6 +65,19 @@ describe("devices", () => {
     const rows = (await asAdmin("devices", "zigbee", "-l", "site")).stdout.split("\n");
     expect(rows.filter((row) => row.includes("stale")).map((row) => row.split(" ")[0])).toEqual([short]);
     expect(parse((await asAdmin("devices", "-o", "yaml")).stdout)).toEqual(await asJson("devices"));
+  });
+
+  test("names a Node with no agent, and does not say that nothing is missing there", async () => {
+    await cluster.createNode("bare", { site: "new" });
+    const { code, stderr } = await asAdmin("devices", "--missing", "-l", "site=new");
+    expect([code, stderr]).toEqual([
+      0,
+      expect.stringMatching(/^on the nodes that report, .*\nwarning: no agent .*: bare\n$/),
+    ]);
+    for (const view of ["--missing", "--summary"])
+      expect((await asJson("devices", view, "-l", "site=new")).nodesWithoutData).toEqual([
+        { node: "bare", reason: "no data: no agent has run here" },
+      ]);
   });
 
   test("names a selector that cannot be read", async () => {
@@ -79,7 +93,7 @@ describe("devices", () => {
     const { name } = await createGpuServer(1);
     const { stdout } = await asAdmin("devices", "h100", "--node", name);
     const [, row, ...others] = cells(stdout) ?? [];
-    expect([row.length, others]).toEqual([9, []]);
+    expect([row.length, others]).toEqual([10, []]);
     for (const cell of row.filter((cell) => cell !== "-"))
       expect((await asJson("devices", cell, "--node", name)).devices, cell).toContainEqual(
         expect.objectContaining({ productId: "2330" }),
