@@ -12,10 +12,11 @@ import { addPlugin } from "./plugin/flags.ts";
 import { addRule } from "./rule/flags.ts";
 import { addRun } from "./run/flags.ts";
 import { addScan } from "./scan/flags.ts";
+import { addStatus } from "./status/flags.ts";
 import { addWhy } from "./why/flags.ts";
 
 // Each declares its flags, and loads its code only when it is run.
-const COMMANDS = [addScan, addRun, addPlugin, addDevices, addRule, addCleanup, addPin, addWhy, addFollow];
+const COMMANDS = [addScan, addRun, addPlugin, addStatus, addDevices, addRule, addCleanup, addPin, addWhy, addFollow];
 
 /** Gives the exit code: 0 done, 1 failed, 2 wrong usage or config. */
 export async function runCli(args: readonly string[], host: Host): Promise<number> {
@@ -29,6 +30,7 @@ export async function runCli(args: readonly string[], host: Host): Promise<numbe
     program,
     "hwlabel scan",
     "hwlabel run --once --dry-run",
+    "hwlabel status",
     "hwlabel devices zigbee",
     "hwlabel pin zigbee -f deployment.yaml",
   );

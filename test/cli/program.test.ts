@@ -6,7 +6,8 @@ import { scratchDir, scratchFile } from "../support/scratch.ts";
 
 test("--version is the package's, and every command's --help has examples", async () => {
   expect((await runHwlabel(["--version"])).stdout).toBe(`${manifest.version}\n`);
-  for (const command of [[], ["scan"], ["run"], ["devices"], ["rule"], ["pin"], ["why"], ["follow"], ["cleanup"]]) {
+  for (const name of ["", "scan", "run", "status", "devices", "rule", "pin", "why", "follow", "cleanup"]) {
+    const command = name ? [name] : [];
     expect(await runHwlabel([...command, "--help"])).toMatchObject({
       code: 0,
       stdout: expect.stringContaining("Examples:"),

@@ -1,0 +1,28 @@
+import { keepMemoryLow } from "../../daemon/memory.ts";
+import { connectToCluster } from "../../kube/client.ts";
+import type { ClusterChoice } from "../../kube/kubeconfig/cluster-access.ts";
+import { statusReport } from "../../status/report.ts";
+import { Failure } from "../../text/errors.ts";
+import type { Host } from "../host.ts";
+import { structured, structuredLists } from "../printing/structured.ts";
+import { readStatusInput, type StatusScope } from "./read.ts";
+import { statusText } from "./text.ts";
+
+interface StatusFlags extends ClusterChoice, StatusScope {
+  readonly output: string;
+}
+
+export async function status(flags: StatusFlags, host: Host): Promise<void> {
+  const client = await connectToCluster(flags, host.env);
+  // Each page of a list is megabytes of garbage, which V8's defaults would let pile up.
+  keepMemoryLow();
+  const input = await readStatusInput(client, flags).finally(() => client.close());
+  const report = statusReport(input);
+  const { nodes, ...lists } = { ...report, problems: report.problems.map(({ foldKey, ...problem }) => problem) };
+  if (flags.output === "table") host.print(statusText(report));
+  else if (flags.output === "json") host.print(structured({ nodes, ...lists }, "json"));
+  // The YAML library takes far too much memory for thousands of problems at once.
+  else for (const part of [structured({ nodes }, "yaml"), ...structuredLists(lists, "yaml")]) host.print(part);
+  const count = report.problems.length;
+  if (count > 0) throw new Failure(`found ${count} problem${count === 1 ? "" : "s"}`);
+}

@@ -1,0 +1,77 @@
+import type { ApiClient } from "../../kube/client.ts";
+import { listNodes } from "../../kube/requests/nodes.ts";
+import type { Node, Pod } from "../../kube/types/core.ts";
+import { type Cluster, type Kind, kindsFor, objectKey } from "../../scheduling/cluster/cluster.ts";
+import type { PodFacts } from "../../scheduling/cluster/pod-facts.ts";
+import { COMPONENT_SELECTOR, type ComponentPod, componentPodOf, componentSetOf } from "../../status/components.ts";
+import { type NodeSummary, prefixInUse, type StatusInput, summaryOf } from "../../status/input.ts";
+import { mayWaitForDevice } from "../../status/pod-problems.ts";
+import { Failure } from "../../text/errors.ts";
+import { quoted } from "../../text/printable.ts";
+import { waitsInUserNamespace } from "../../why/pod-status.ts";
+import { ClusterReader } from "../cluster-reader.ts";
+import { readRules } from "./read-rules.ts";
+
+export interface StatusScope {
+  readonly node?: string;
+  readonly selector?: string;
+  readonly prefix: string;
+}
+
+/** Jobs matter only to an eviction, and DRA to a resource only if a plugin serves it. */
+function kindsToPlace(pod: PodFacts): Kind[] {
+  return kindsFor(pod, () => false).filter((kind) => kind !== "jobs");
+}
+
+const CLAIM_KINDS: readonly Kind[] = ["resourceclaims", "resourceslices", "deviceclasses"];
+
+/** Reads Nodes, pods and DaemonSets, and then only the other kinds that those give a reason to read. */
+export async function readStatusInput(client: ApiClient, scope: StatusScope): Promise<StatusInput> {
+  const reader = new ClusterReader(client);
+  const summaries = new Map<string, NodeSummary>();
+  const [chosen, nodes, { pods, ...sorted }, componentSets = []] = await Promise.all([
+    chooseNodes(reader, scope),
+    reader.listKind("nodes", (node: Node, facts) => summaries.set(facts.name, summaryOf(node, facts))),
+    readPods(reader),
+    reader.list("daemonsets", "/apis/apps/v1/daemonsets", { labelSelector: COMPONENT_SELECTOR }, componentSetOf),
+  ]);
+  const base: Cluster = { prefix: prefixInUse(scope.prefix, nodes?.values() ?? []), nodes: nodes ?? new Map(), pods };
+
+  const kinds = new Set<Kind>(sorted.unscheduled.filter((pod) => mayWaitForDevice(base, pod)).flatMap(kindsToPlace));
+  const usesDra =
+    sorted.componentPods.some(({ servesDra }) => servesDra) ||
+    [...base.nodes.values()].some(({ allocations }) => allocations?.api === "dra") ||
+    [...(pods?.values() ?? [])].some(({ deviceClaims }) => deviceClaims.length > 0);
+  if (usesDra) for (const kind of CLAIM_KINDS) kinds.add(kind);
+  kinds.delete("pods");
+  const [others, rules] = await Promise.all([reader.listKinds(kinds), readRules(reader, componentSets)]);
+  const forbidden = [...reader.forbidden].sort();
+  return { cluster: { ...others, ...base }, summaries, chosen, componentSets, ...sorted, rules, forbidden };
+}
+
+async function chooseNodes(reader: ClusterReader, { node, selector }: StatusScope): Promise<Set<string> | undefined> {
+  if (node === undefined && !selector) return undefined;
+  return reader.attempt("nodes", async () => {
+    const names = new Set<string>();
+    for await (const { name } of listNodes(reader.client, node, selector)) names.add(name);
+    // A mistyped selector must not pass for a healthy fleet.
+    if (names.size === 0)
+      throw new Failure(`no Node matches ${quoted(selector ?? "")}; see kubectl get nodes --show-labels`);
+    return names;
+  });
+}
+
+async function readPods(reader: ClusterReader) {
+  const componentPods: ComponentPod[] = [];
+  const [unscheduled, inUserNamespace]: [PodFacts[], PodFacts[]] = [[], []];
+  const pods = await reader.listKind("pods", (pod: Pod, facts) => {
+    const component = componentPodOf(pod);
+    if (component) componentPods.push(component);
+    if (facts.terminating) return;
+    if (waitsInUserNamespace(pod)) inUserNamespace.push(facts);
+    else if (!facts.nodeName && !pod.spec.schedulingGates?.length) unscheduled.push(facts);
+  });
+  // A waiting pod must not be in its own way on the node that it is nominated for.
+  for (const pod of unscheduled) pods?.delete(objectKey(pod));
+  return { pods, componentPods, unscheduled, inUserNamespace };
+}
