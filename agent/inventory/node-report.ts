@@ -2,8 +2,8 @@ import type { Metadata, Node } from "../kube/types/core.ts";
 import { missingName } from "../labels/missing.ts";
 import { OWNED, parseOwned } from "../labels/ownership.ts";
 import { ALLOCATIONS, parseAllocations, type ReportedDevice } from "./allocations.ts";
-import type { InventoryEntry } from "./entry.ts";
 import { type Departure, type Group, INVENTORY, parseInventory } from "./annotation.ts";
+import type { InventoryEntry } from "./entry.ts";
 
 /** What a Node's agent and plugin have published, as a reader of the cluster finds it. */
 export interface NodeReport {
