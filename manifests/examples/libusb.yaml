@@ -1,6 +1,6 @@
 # A libusb program, such as rtl_433, finds its receiver under /dev/bus/usb and can open no other. The chart's values need:
 #   plugin: {enabled: true}
-#   offer: [{name: rtl-sdr, files: [usb]}]
+#   offer: [rtl-sdr]
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -1,6 +1,6 @@
-# Three transcoders on one Intel GPU, each with its files under /dev/dri. The chart's values need:
+# Three transcoders on one Intel GPU, each with its render node under /dev/dri. The chart's values need:
 #   plugin: {enabled: true}
-#   offer: [{name: gpu-intel, shares: 4, files: [drm]}]
+#   offer: [{name: gpu-intel, shares: 4, files: [render]}]
 apiVersion: apps/v1
 kind: Deployment
 metadata:

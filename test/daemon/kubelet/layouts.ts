@@ -80,7 +80,7 @@ export const kfd = (machine: Machine) => virtual(machine, "kfd", 235, "kfd");
 /** tun.c, fs/fuse/dev.c, kvm_main.c and uinput.c each register a misc device. */
 export const miscDevices = (machine: Machine) => virtual(machine, "misc", 10, "net/tun", "fuse", "kvm", "uinput");
 
-/** dma-heap.c, and the layout that the codec's files have under Rockchip's own kernel, which was not checked. */
+/** dma-heap.c, and the class and file names in mpp_service.c of Rockchip's kernel. The place of rga is assumed. */
 export function rockchip(machine: Machine) {
   machine.addFiles({}, "devices/platform/mpp-srv", [file("mpp_class", 241, "mpp_service")]);
   virtual(machine, "misc", 10, "rga");

@@ -94,7 +94,7 @@ export function hasKind(file: DeviceFile, kind: string): boolean {
 }
 
 /** From the root of sysfs. */
-export function folderOfFile(device: Pick<DeviceContents, "folder">, file: DeviceFile): string {
+function folderOfFile(device: Pick<DeviceContents, "folder">, file: DeviceFile): string {
   return join(device.folder, file.folder);
 }
 

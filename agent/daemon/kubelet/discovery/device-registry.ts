@@ -1,6 +1,7 @@
 import type { Offer } from "../../../config/offer.ts";
 import { type Device, hasIds, idOf } from "../../../devices/device.ts";
 import type { ProblemCause } from "../../../inventory/allocations.ts";
+import { groupBy } from "../../../inventory/fold.ts";
 import { compareText } from "../../../text/order.ts";
 import { offeredFiles } from "../container/offered-files.ts";
 import { type Arrival, Arrivals } from "./arrivals.ts";
@@ -104,10 +105,11 @@ export class DeviceRegistry {
     this.#presences = presences;
     this.known = known.filter(({ key }) => !forgotten.has(key));
     this.#updateCompanions(observedDevices, arrivals, isSure, isHeld);
+    const siblingsOf = siblingsAmong(this.known);
     this.devices = this.known
       .flatMap((device) => {
         const offer = offers.find((candidate) => candidate.name === device.name);
-        const siblings = siblingsOf(device, this.known).map(({ key }) => key);
+        const siblings = siblingsOf(device);
         const presence = presences.get(device.key) ?? {};
         return offer ? [{ key: device.key, offer, siblings, ...stateOf(offer, presence, this.#companions) }] : [];
       })
@@ -184,9 +186,11 @@ function stateOf(
   return cause ? { ...state, files: [], cause, trouble: warning, ...problem } : { ...state, files, ...problem };
 }
 
-function siblingsOf(device: KnownDevice, known: readonly KnownDevice[]): KnownDevice[] {
-  const whole = device.partOf ?? device.key;
-  return known.filter((other) => other !== device && (other.partOf ?? other.key) === whole);
+/** Gives the keys of the other interfaces of a device. */
+function siblingsAmong(known: readonly KnownDevice[]): (device: KnownDevice) => string[] {
+  const wholeOf = ({ key, partOf }: KnownDevice): string => partOf ?? key;
+  const byWhole = groupBy(known, wholeOf);
+  return (device) => (byWhole.get(wholeOf(device)) ?? []).flatMap(({ key }) => (key === device.key ? [] : [key]));
 }
 
 /** What has been away for long, unless it or a twin is held: a twin that is forgotten would be taken for the held one. */
@@ -197,9 +201,10 @@ function toForget(
   now: number,
 ): Set<string> {
   const heldSerials = new Set(known.flatMap(({ key, bySerial }) => (isHeld(key) && bySerial) || []));
+  const siblingsOf = siblingsAmong(known);
   const absent = known
     .filter(({ key, bySerial }) => !isHeld(key) && !heldSerials.has(bySerial ?? ""))
-    .filter((device) => !siblingsOf(device, known).some(({ key }) => isHeld(key)))
+    .filter((device) => !siblingsOf(device).some(isHeld))
     .flatMap(({ key }) => {
       const leftAt = presences.get(key)?.leftAt;
       return leftAt === undefined ? [] : [{ key, leftAt }];

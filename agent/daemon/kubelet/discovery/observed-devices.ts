@@ -6,7 +6,7 @@ import { type UsualSoftware, usualSoftware } from "../../../rules/catalog.ts";
 import { interfacesMatched } from "../../../rules/match.ts";
 import { isFromCatalog, type Rule } from "../../../rules/rule.ts";
 import type { Snapshot } from "../../snapshot.ts";
-import { type DeviceContents, folderOfFile, readContents } from "./contents.ts";
+import { type DeviceContents, readContents, type SlottedFile } from "./contents.ts";
 import { type DeviceIdentifiers, identifiersFor, overlap } from "./identifiers.ts";
 
 /** A device as one scan saw it. A USB device appears once for each offer of its interfaces. */
@@ -37,11 +37,12 @@ export function observeDevices(
 ): ObservedDevice[] {
   const identifiersOf = identifiersFor(snapshot, sysfs);
   const rules = new Map(labelling.rules.rules.map((rule) => [rule.name, rule]));
+  const namesOf = new Map(snapshot.devices.map(({ device, names }) => [device, names]));
   const devicesNamed = (name: string, taken: readonly ObservedDevice[]): ObservedDevice[] => {
     const [rule, found]: [Rule | undefined, ObservedDevice[]] = [rules.get(name), []];
     if (!rule) return found;
     for (const [device, parts] of partsByDevice(snapshot, name)) {
-      const software = softwareFor(rule, device, snapshot);
+      const software = softwareFor(rule, device, namesOf.get(device) ?? []);
       const contents = attempt(() => readContents(sysfs, device, parts, adapterFiles(rule, parts, snapshot)));
       const identifiers = identifiersOf(device, contents);
       if (!identifiers) continue;
@@ -69,8 +70,8 @@ export function observeDevices(
     const identifiers = !taken.has(device) && identifiersOf(device);
     return identifiers ? [{ device, ...identifiers }] : [];
   });
-  const own = (observed: ObservedDevice): ObservedDevice => withoutFilesOf(offered, observed);
-  return [...offered.map(own), ...others, ...companions.map(own)];
+  const [own, shared] = withoutRepeatedFiles(offered, companions);
+  return [...own, ...others, ...shared];
 }
 
 export function describeLocation(device: Device, interfaces?: readonly number[]): string {
@@ -97,10 +98,9 @@ function partsByDevice({ devices, excluded }: Snapshot, name: string): Map<Devic
 function softwareFor(
   rule: Rule,
   device: Device,
-  snapshot: Snapshot,
+  names: readonly string[],
 ): Pick<ObservedDevice, "software" | "likelySoftware"> {
   if (isFromCatalog(rule)) return { software: usualSoftware(rule.name, device) };
-  const names = snapshot.devices.find((found) => found.device === device)?.names ?? [];
   return { likelySoftware: names.map((name) => usualSoftware(name, device)).find(Boolean) };
 }
 
@@ -115,14 +115,30 @@ function adapterFiles(rule: Rule, parts: readonly Device[], { devices }: Snapsho
     .map(({ device }) => device);
 }
 
-/** A file outside its device's folder may be offered by itself, under another rule. It then belongs to that offer. */
-function withoutFilesOf(offered: readonly ObservedDevice[], observed: ObservedDevice): ObservedDevice {
-  const { contents } = observed;
-  if (!contents) return observed;
-  const files = contents.files.filter(
-    (file) => !file.folder.startsWith("../") || !offered.some(({ folder }) => folder === folderOfFile(contents, file)),
-  );
-  return { ...observed, contents: { ...contents, files } };
+/**
+ * A file outside its device's folder can be matched a second time, by itself. If that is for an offer, the file
+ * belongs to that offer. If it is for a `with`, the file stays with its offered device.
+ */
+function withoutRepeatedFiles(
+  offered: readonly ObservedDevice[],
+  companions: readonly ObservedDevice[],
+): [ObservedDevice[], ObservedDevice[]] {
+  const isOutside = ({ folder }: SlottedFile): boolean => folder.startsWith("../");
+  const numbersOf = (files: readonly SlottedFile[]): Set<string> => new Set(files.map(({ number }) => number));
+  const files = offered.flatMap(({ contents }) => contents?.files ?? []);
+  const [inside, outside] = [numbersOf(files.filter((file) => !isOutside(file))), numbersOf(files.filter(isOutside))];
+  const without = (observed: ObservedDevice, isTaken: (file: SlottedFile) => boolean): ObservedDevice => {
+    const { contents } = observed;
+    return {
+      ...observed,
+      contents: contents && { ...contents, files: contents.files.filter((file) => !isTaken(file)) },
+    };
+  };
+  const isOfferedAlone = (file: SlottedFile): boolean => isOutside(file) && inside.has(file.number);
+  return [
+    offered.map((observed) => without(observed, isOfferedAlone)),
+    companions.map((observed) => without(observed, (file) => isOfferedAlone(file) || outside.has(file.number))),
+  ];
 }
 
 /** A device that is leaving, or whose driver is, loses its folders while they are read. */

@@ -190,6 +190,11 @@ test.each([
     "has no serial file, which gpsd opens: is its driver missing?",
   ],
   [
+    [(machine) => layouts.hailo(machine, "0000:01:00.0", false), amd],
+    "rules: [{name: node, match: {subsystem: hailo_chardev}}]\noffer: [hailo, {name: gpu-amd, with: node}]",
+    "is offered with node, which has no file to give",
+  ],
+  [
     [layouts.vfioCard],
     "offer: [gpu-nvidia]",
     "is set aside for a VM: it is bound to vfio-pci, so its own driver makes no files",
