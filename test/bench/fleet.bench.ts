@@ -2,6 +2,7 @@ import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { loadConfig } from "../../agent/config/config.ts";
 import { runDaemon } from "../../agent/daemon/daemon.ts";
+import { DeviceRuleWatch } from "../../agent/daemon/device-rules/watch.ts";
 import { LiveConfig } from "../../agent/daemon/live-config.ts";
 import { hostClock } from "../../agent/daemon/node/clock.ts";
 import { OwnNode } from "../../agent/daemon/node/own-node.ts";
@@ -10,6 +11,7 @@ import { Scanner } from "../../agent/devices/scanner.ts";
 import { connectToCluster } from "../../agent/kube/client.ts";
 import { createLogger } from "../../agent/telemetry/logger.ts";
 import { Status } from "../../agent/telemetry/status.ts";
+import { createRule, defineDeviceRules, READ_RULES } from "../config/device-rules/objects.ts";
 import type { ControlPlane } from "../support/control-plane/control-plane.ts";
 import { waitFor } from "../support/wait.ts";
 import type { Figure } from "./figure.ts";
@@ -17,27 +19,41 @@ import { createSubject, withCluster } from "./subject.ts";
 
 const AGENTS = 500;
 const OUTAGE_MS = 10_000;
+const WITH_DEVICE = 5;
+const NAMES = Array.from({ length: AGENTS }, (_, n) => `fleet-${n}`);
+
+type Subject = Awaited<ReturnType<typeof createSubject>>;
 
 /** The agent's own loop, 500 times in this process, each with its Node and its connection. */
-async function measureFleet(cluster: ControlPlane): Promise<Figure[]> {
-  const { sysfs, account } = await createSubject(cluster, "fleet");
-  const sources = { flags: { sysfsRoot: sysfs.root }, env: {}, platform: "linux" };
-  const config = await loadConfig(sources);
-  const names = Array.from({ length: AGENTS }, (_, n) => `fleet-${n}`);
-  for (const name of names) await cluster.createNode(name);
+function startAgents(kubeconfig: string, flagsOf: (index: number) => Record<string, string>) {
   const stop = new AbortController();
   setMaxListeners(0, stop.signal);
-  const statuses = names.map(() => new Status(createLogger("silent", () => {})));
-  const agents = names.map(async (name, index) => {
+  const statuses = NAMES.map(() => new Status(createLogger("silent", () => {})));
+  const agents = NAMES.map(async (name, index) => {
     // Pods do not start in the same instant, and one event loop could not serve 500 that did.
     await sleep(index * 20);
-    const client = await connectToCluster({ kubeconfig: account.kubeconfig }, {});
+    const client = await connectToCluster({ kubeconfig }, {});
     const status = statuses[index];
+    const sources = { flags: flagsOf(index), env: {}, platform: "linux" };
+    const watchRules = async () => new DeviceRuleWatch({ connect: async () => client, modes: ["names"], status });
+    const config = new LiveConfig(await loadConfig(sources), sources, status, watchRules);
     const scanner = new Scanner({ platform: "linux", execPath: "", distDir: "" });
     const outputs = [new NodeReconciler(new OwnNode(client, name), status, hostClock())];
-    await runDaemon({ config: new LiveConfig(config, sources, status), scanner, outputs, status, signal: stop.signal });
+    await runDaemon({ config, scanner, outputs, status, signal: stop.signal });
     client.close();
   });
+  return {
+    statuses,
+    ready: () => waitFor("every agent to be ready", () => statuses.every((status) => status.ready), 300_000),
+    stop() {
+      stop.abort();
+      return Promise.all(agents);
+    },
+  };
+}
+
+async function measureFleet(cluster: ControlPlane, { sysfs, account }: Subject): Promise<Figure[]> {
+  const agents = startAgents(account.kubeconfig, () => ({ sysfsRoot: sysfs.root }));
   const requests = () => cluster.audit(account.user);
   const watchesAfter = (skip: number) =>
     waitFor(
@@ -52,7 +68,7 @@ async function measureFleet(cluster: ControlPlane): Promise<Figure[]> {
     ) as Promise<number[]>;
 
   try {
-    await waitFor("every agent to be ready", () => statuses.every((status) => status.ready), 300_000);
+    await agents.ready();
     await watchesAfter(0);
     const atStart = await requests();
     const writes = atStart.filter((request) => request.write);
@@ -63,7 +79,7 @@ async function measureFleet(cluster: ControlPlane): Promise<Figure[]> {
     const later = (await requests()).slice(atStart.length);
     const laterWrites = later.filter((request) => request.write).length;
     const busiest = Math.max(...times.map((from) => times.filter((time) => time >= from && time < from + 1000).length));
-    const { metadata } = await cluster.node(names[0]);
+    const { metadata } = await cluster.node(NAMES[0]);
     return [
       {
         name: `${AGENTS} agents start`,
@@ -83,9 +99,54 @@ async function measureFleet(cluster: ControlPlane): Promise<Figure[]> {
       },
     ];
   } finally {
-    stop.abort();
-    await Promise.all(agents);
+    await agents.stop();
   }
 }
 
-export default withCluster(measureFleet);
+/** The fleet starts again with DeviceRules on, and gets one for a device that only a few of its nodes have. */
+async function measureNewObject(cluster: ControlPlane, { sysfs, account }: Subject): Promise<Figure> {
+  const special = (await createSubject(cluster, "special")).sysfs;
+  special.plugUsb("9-1", { id: "05e0:1200" });
+  await Promise.all([defineDeviceRules(cluster), cluster.grant(account.user, [READ_RULES])]);
+  const started = (await cluster.audit(account.user)).length;
+  const agents = startAgents(account.kubeconfig, (index) => ({
+    sysfsRoot: (index < WITH_DEVICE ? special : sysfs).root,
+    deviceRules: "names",
+  }));
+  const metric = (name: string) =>
+    Promise.all(
+      agents.statuses.map(async ({ registry }) => (await registry.getSingleMetric(name).get()).values[0].value),
+    );
+  try {
+    await agents.ready();
+    const allWatch = async () => {
+      await sleep(2000);
+      const requests = (await cluster.audit(account.user)).slice(started);
+      return requests.filter(({ verb, code }) => verb === "watch" && code === 200).length >= 2 * AGENTS;
+    };
+    await waitFor("two watches from each agent", allWatch, 300_000);
+    const [before, scansBefore] = [(await cluster.audit(account.user)).length, await metric("hwlabel_scans_total")];
+    await createRule(cluster, "scanner", { match: [{ usb: "05e0:1200" }] });
+    const haveScanned = async () => (await metric("hwlabel_scans_total")).every((scans, n) => scans > scansBefore[n]);
+    await waitFor("every agent to scan", haveScanned, 300_000);
+    for (const name of NAMES.slice(0, WITH_DEVICE))
+      await waitFor("the label", async () => (await cluster.labels(name))["hwlabel/scanner"], 300_000);
+    await sleep(2000);
+    const requests = (await cluster.audit(account.user)).slice(before);
+    const written = requests.filter(({ write, resource }) => write && resource === "nodes").map(({ name }) => name);
+    return {
+      name: `a new DeviceRule, whose device ${WITH_DEVICE} nodes have`,
+      measured: `${written.length} writes, ${requests.length} requests`,
+      target: "one write on each of those, and none elsewhere",
+      met: String(written.sort()) === String(NAMES.slice(0, WITH_DEVICE).sort()),
+    };
+  } finally {
+    await agents.stop();
+  }
+}
+
+export default withCluster(async (cluster) => {
+  const subject = await createSubject(cluster, "fleet");
+  for (const name of NAMES) await cluster.createNode(name);
+  return [...(await measureFleet(cluster, subject)), await measureNewObject(cluster, subject)];
+});

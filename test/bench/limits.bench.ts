@@ -1,6 +1,8 @@
 import { renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "yaml";
+import { DEVICE_RULES_PATH } from "../../agent/config/device-rules/object.ts";
+import { defineDeviceRules, deviceRule, READ_RULES } from "../config/device-rules/objects.ts";
 import type { ControlPlane } from "../support/control-plane/control-plane.ts";
 import type { FakeSysfs } from "../support/sysfs.ts";
 import { waitFor } from "../support/wait.ts";
@@ -12,13 +14,12 @@ const FILE_BYTES = 1024 * 1024 - 100;
 
 const times = <T>(count: number, make: (n: number) => T) => Array.from({ length: count }, (_, n) => make(n));
 const hex = (n: number) => (n % 0x10000).toString(16).padStart(4, "0");
-const rules = (alternatives: number) =>
-  stringify({
-    rules: times(1000, (rule) => ({
-      name: `rule-${rule}`,
-      match: times(alternatives, (n) => ({ usb: `${hex(rule)}:${hex(n)}`, serial: `S${rule}-${n}*` })),
-    })),
-  });
+const thousandRules = (alternatives: number) =>
+  times(1000, (rule) => ({
+    name: `rule-${rule}`,
+    match: times(alternatives, (n) => ({ usb: `${hex(rule)}:${hex(n)}`, serial: `S${rule}-${n}*` })),
+  }));
+const rules = (alternatives: number) => stringify({ rules: thousandRules(alternatives) });
 /** As many of `item` as fit in a file. */
 const filled = (before: string, item: string, after: string) =>
   before + item.repeat((FILE_BYTES - before.length - after.length) / item.length) + after;
@@ -44,7 +45,27 @@ function plugThousands(sysfs: FakeSysfs) {
   for (let n = 0; n < 4000; n++) sysfs.plugPci(`${hex(n + 1)}:00:00.0`, { id: `8086:${hex(n)}`, class: "0200" });
 }
 
+/** Stores them as `kubectl apply` does, with a copy of each in an annotation. */
+async function applyRules(cluster: ControlPlane, objects: ReturnType<typeof thousandRules>) {
+  await defineDeviceRules(cluster);
+  for (const { name, match } of objects) {
+    const object = deviceRule(name, { match });
+    const annotations = { "kubectl.kubernetes.io/last-applied-configuration": JSON.stringify(object) };
+    await cluster.request("POST", DEVICE_RULES_PATH, { ...object, metadata: { name, annotations } });
+  }
+}
+
+/** Makes the agent list every object again while it holds the old list, and shows that the newest is in force. */
+async function relist(cluster: ControlPlane, node: string) {
+  await cluster.stopApi("SIGKILL");
+  await cluster.startApi();
+  const edit = { spec: { match: [{ usb: "0403:6001" }] } };
+  await waitFor("the edit", () => cluster.request("PATCH", `${DEVICE_RULES_PATH}/rule-999`, edit));
+  await waitFor("its label", async () => (await cluster.labels(node))["hwlabel/rule-999"], 120_000);
+}
+
 interface Load {
+  objects?: ReturnType<typeof thousandRules>;
   config?: string;
   nfdRules?: string;
   plug?: (sysfs: FakeSysfs) => void;
@@ -70,6 +91,7 @@ const LOADS: Record<string, Load> = {
   },
   "1,000 USB devices and 4,000 PCI functions": { plug: plugThousands },
   "those devices and the 20 alternatives": { config: rules(20), plug: plugThousands },
+  "1,000 DeviceRules of 20 alternatives, listed twice": { objects: thousandRules(20) },
 };
 
 /**
@@ -86,10 +108,13 @@ async function measureLoad(cluster: ControlPlane, name: string, load: Load, node
   };
   write(0);
   writeFileSync(nfdRules, load.nfdRules ?? "");
+  if (load.objects)
+    await Promise.all([applyRules(cluster, load.objects), cluster.grant(subject.account.user, [READ_RULES])]);
   const agent = subject.startAgent(
     `--config=${config}`,
     "--log-level=debug",
     ...(load.nfdRules ? [`--nfd-rules=${nfdRules}`] : []),
+    ...(load.objects ? ["--device-rules=names"] : []),
   );
   const logged = (pattern: RegExp) =>
     waitFor(
@@ -108,6 +133,7 @@ async function measureLoad(cluster: ControlPlane, name: string, load: Load, node
       write(round);
       await logged(/reloaded the config.*"scanned"/s);
     }
+    if (load.objects) await relist(cluster, node);
     const peak = memoryMiB(agent.pid, "VmHWM");
     const anonymous = peak - memoryMiB(agent.pid, "RssFile");
     const bytes = (load.config ?? "").length + (load.nfdRules ?? "").length;

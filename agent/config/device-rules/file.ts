@@ -1,9 +1,15 @@
-import { didYouMean } from "../../text/nearest.ts";
+import { isDnsSubdomain } from "../../labels/syntax.ts";
 import type { Config } from "../config.ts";
 import { fields, isMap, items, mistake, text, unexpected, unknownField, type Value } from "../value.ts";
 import { withDeviceRules } from "./config.ts";
 import { specSchema } from "./definition.ts";
-import { DEVICE_RULE, DEVICE_RULE_API_VERSION, type ParsedDeviceRule, readEntries } from "./object.ts";
+import {
+  DEVICE_RULE,
+  DEVICE_RULE_API_VERSION,
+  type ParsedDeviceRule,
+  type RuleEntries,
+  readEntries,
+} from "./object.ts";
 import type { SchemaNode } from "./structural.ts";
 
 /**
@@ -12,12 +18,9 @@ import type { SchemaNode } from "./structural.ts";
  */
 export function withDeviceRuleFile(defaults: Config, documents: readonly Value[]): Config {
   const objects = documents.flatMap(objectsIn);
-  const rules = objects.filter((object) => kindOf(object) === DEVICE_RULE.kind);
+  const rules = objects.filter(isMeantAsRule);
   const [first] = objects;
-  if (first && rules.length === 0) {
-    const hint = didYouMean(kindOf(first), [DEVICE_RULE.kind]);
-    throw mistake(first, `expected a config or DeviceRules, got a ${kindOf(first)}${hint}`);
-  }
+  if (first && rules.length === 0) throw unexpected(required(first, "kind"), "a config, or the kind DeviceRule");
   const schema = specSchema();
   const origins = new Map<string, string>();
   const parsed = rules.map((object): ParsedDeviceRule => {
@@ -38,6 +41,12 @@ function objectsIn(document: Value): Value[] {
   return list ? [...items(list)].flatMap(objectsIn) : [document];
 }
 
+/** Either field will do, so that a typo in the other is reported. */
+function isMeantAsRule(object: Value): boolean {
+  const apiVersion = fields(object, "an object").get("apiVersion")?.content;
+  return kindOf(object) === DEVICE_RULE.kind || String(apiVersion).startsWith(DEVICE_RULE.group);
+}
+
 function kindOf(object: Value): string {
   return text(required(object, "kind"), "a kind such as DeviceRule");
 }
@@ -50,12 +59,13 @@ function required(map: Value, name: string): Value {
 
 const OBJECT_FIELDS = ["apiVersion", "kind", "metadata", "spec"];
 
-function readObject(object: Value, schema: SchemaNode): ReturnType<typeof readEntries> {
+function readObject(object: Value, schema: SchemaNode): RuleEntries {
   for (const [name, field] of fields(object, "an object"))
     if (!OBJECT_FIELDS.includes(name)) throw unknownField(field, name, OBJECT_FIELDS);
-  const apiVersion = required(object, "apiVersion");
-  if (apiVersion.content !== DEVICE_RULE_API_VERSION) throw unexpected(apiVersion, DEVICE_RULE_API_VERSION);
+  for (const [name, wanted] of Object.entries({ apiVersion: DEVICE_RULE_API_VERSION, kind: DEVICE_RULE.kind }))
+    if (text(required(object, name), wanted) !== wanted) throw unexpected(required(object, name), wanted);
   const [name, spec] = [required(required(object, "metadata"), "name"), required(object, "spec")];
+  if (!isDnsSubdomain(text(name, "a name"))) throw unexpected(name, "only lower-case letters, digits and -");
   checkShape(spec, schema);
   return readEntries(name, spec, object.origin);
 }
