@@ -13,7 +13,6 @@ import { reportOf } from "../../inventory/node-report.ts";
 import { isCalled, mentions } from "../../inventory/select.ts";
 import { connectToCluster } from "../../kube/client.ts";
 import { streamNodes } from "../../kube/requests/nodes.ts";
-import { catalogRules } from "../../rules/catalog.ts";
 import { isRuleName, RULE_NAME_FORM } from "../../rules/rule.ts";
 import { rulesMatching } from "../../rules/rule-set.ts";
 import { Failure, UsageError } from "../../text/errors.ts";
@@ -21,6 +20,7 @@ import { printable, quoted } from "../../text/printable.ts";
 import { table } from "../../text/table.ts";
 import type { Host } from "../host.ts";
 import { deviceTitles, idText } from "../printing/device-text.ts";
+import { checkObjectName, configText, objectText } from "./text.ts";
 
 type Flags = Readonly<Record<string, string | undefined>>;
 
@@ -33,14 +33,15 @@ interface Candidate {
 
 export async function rule(name: string, word: string, flags: Flags, host: Host): Promise<void> {
   if (!isRuleName(name)) throw new UsageError(`expected ${RULE_NAME_FORM}, got ${quoted(name)}`);
+  if (flags.object) checkObjectName(name);
   const all = flags.node ? await devicesOfNode(flags.node, flags, host) : await devicesHere(word, flags, host);
   const { match, notes } = suggest(all, word, flags.node ? `on ${flags.node}` : "here");
-  // Quoted throughout, so that Helm does not take an ID or a serial for a number.
-  const fields = Object.entries(match).map(([field, value]) => `${field}: ${printable(JSON.stringify(value))}`);
-  const plainName = /^[a-z][\w-]*$/i.test(name) && !/^(true|false|yes|no|on|off|y|n|null)$/i.test(name);
-  // Without this the rule would take the name from every device that the catalog gives it.
-  const extend = catalogRules().some((entry) => entry.name === name) ? "    extend: true\n" : "";
-  host.print(`rules:\n  - name: ${plainName ? name : `"${name}"`}\n${extend}    match: {${fields.join(", ")}}\n`);
+  const printed = { name, match, offer: Boolean(flags.offer) };
+  if (!flags.object) host.print(configText(printed));
+  else
+    host.print(
+      objectText(printed, (await loadConfig({ flags, env: host.env, platform: host.platform })).settings.prefix),
+    );
   for (const note of notes) host.tell(`warning: ${note}`);
 }
 

@@ -1,7 +1,7 @@
 import { compareText } from "../../text/order.ts";
 import type { Declared } from "../config.ts";
 import { MAX_EXPECTATIONS } from "../expect.ts";
-import { dnsLabelOf, MAX_OFFERS } from "../offer.ts";
+import { dnsLabelOf, MAX_OFFERS, type Offer } from "../offer.ts";
 import { MAX_RULES } from "../rules.ts";
 import { MAX_SPEC_BYTES, type ParsedDeviceRule, type RuleEntries } from "./object.ts";
 
@@ -68,6 +68,11 @@ export function mergeDeviceRules(file: Declared, objects: Iterable<ParsedDeviceR
   return { settings, ownRules, offers, expectations, accepted, problems };
 }
 
+/** The names whose devices the file's offers give to pods. No object may extend one. */
+export function namesHandedOut(offers: readonly Offer[]): string[] {
+  return offers.flatMap((offer) => [offer.name, ...(offer.with ?? [])]);
+}
+
 function oldestFirst(a: ParsedDeviceRule, b: ParsedDeviceRule): number {
   return compareText(a.createdAt, b.createdAt) || compareText(a.name, b.name);
 }
@@ -75,7 +80,7 @@ function oldestFirst(a: ParsedDeviceRule, b: ParsedDeviceRule): number {
 /** Two objects cannot clash with each other, since their names are unique and already DNS labels. */
 function findClashes({ settings, ownRules, offers }: Declared): (entries: RuleEntries) => string | undefined {
   const ruleNames = new Set(ownRules.map(({ name }) => name));
-  const handedOut = new Set(offers.flatMap((offer) => [offer.name, ...(offer.with ?? [])]));
+  const handedOut = new Set(namesHandedOut(offers));
   const offersByClass = new Map(offers.map(({ name }) => [dnsLabelOf(name), name]));
   return ({ rule: { name }, offer }) => {
     if (!settings.formats.includes("hwlabel")) return "rules give no names unless formats includes hwlabel";

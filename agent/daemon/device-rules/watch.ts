@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Gauge } from "prom-client";
 import type { Config } from "../../config/config.ts";
 import { withDeviceRules } from "../../config/device-rules/config.ts";
+import { namesHandedOut } from "../../config/device-rules/merge.ts";
 import {
   DEVICE_RULES_PATH,
   type DeviceRuleObject,
@@ -90,9 +91,9 @@ export class DeviceRuleWatch implements RuleSource {
       saved?.save(listed.flatMap(({ parsed, json }) => (json && inForce.has(parsed.name) ? [json] : [])));
       return config;
     }
-    // Before the first list, an object may extend any name of the catalog.
+    // Before the first list, an object may extend any catalog name that the file does not hand out.
     const certain = this.#listed ? config.labelling.rules.rules : file.ownRules;
-    return { ...config, certainNames: new Set(certain.map(({ name }) => name)) };
+    return { ...config, certainNames: new Set([...certain.map(({ name }) => name), ...namesHandedOut(file.offers)]) };
   }
 
   async #watch(notify: () => void, signal: AbortSignal): Promise<void> {

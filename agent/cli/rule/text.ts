@@ -1,15 +1,22 @@
 import { DEVICE_RULE, DEVICE_RULE_API_VERSION } from "../../config/device-rules/object.ts";
+import { catalogNames } from "../../config/names.ts";
+import type { Suggestion } from "../../inventory/narrowest.ts";
 import { deviceClassName } from "../../labels/claims.ts";
 import { isDnsSubdomain } from "../../labels/syntax.ts";
 import { UsageError } from "../../text/errors.ts";
-import { quoted } from "../../text/printable.ts";
+import { printable, quoted } from "../../text/printable.ts";
 
 export interface PrintedRule {
   readonly name: string;
-  /** The name and the match as YAML. */
-  readonly yaml: { readonly name: string; readonly match: string };
-  readonly extend: boolean;
+  readonly match: Suggestion["match"];
   readonly offer: boolean;
+}
+
+/** A part of the config file, or of the chart's values. */
+export function configText(rule: PrintedRule): string {
+  const { name, match, extend } = asYaml(rule);
+  const offer = rule.offer ? `offer:\n  - ${name}\n` : "";
+  return `rules:\n  - name: ${name}\n${extend ? "    extend: true\n" : ""}    match: ${match}\n${offer}`;
 }
 
 export function checkObjectName(name: string): void {
@@ -18,14 +25,16 @@ export function checkObjectName(name: string): void {
 }
 
 /** A DeviceRule that is ready to apply, and for an offer the DeviceClass that claims need. */
-export function deviceRuleText({ name, yaml, extend, offer }: PrintedRule, prefix: string): string {
+export function objectText(printed: PrintedRule, prefix: string): string {
+  const { name, offer } = printed;
+  const yaml = asYaml(printed);
   const rule = [
     `apiVersion: ${DEVICE_RULE_API_VERSION}`,
     `kind: ${DEVICE_RULE.kind}`,
     "metadata:",
     `  name: ${yaml.name}`,
     "spec:",
-    ...(extend ? ["  extend: true"] : []),
+    ...(yaml.extend ? ["  extend: true"] : []),
     "  match:",
     `    - ${yaml.match}`,
   ];
@@ -44,4 +53,16 @@ export function deviceRuleText({ name, yaml, extend, offer }: PrintedRule, prefi
     `        expression: device.driver == "${prefix}" && device.attributes["${prefix}"].name == "${name}"`,
   ];
   return `${[...rule, ...(offer ? ["  offer: {}", ...deviceClass] : [])].join("\n")}\n`;
+}
+
+function asYaml({ name, match }: PrintedRule): { name: string; match: string; extend: boolean } {
+  // Every value is quoted, so that Helm and kubectl do not take an ID or a serial for a number.
+  const fields = Object.entries(match).map(([field, value]) => `${field}: ${printable(JSON.stringify(value))}`);
+  const isPlain = /^[a-z][\w-]*$/i.test(name) && !/^(true|false|yes|no|on|off|y|n|null)$/i.test(name);
+  return {
+    name: isPlain ? name : `"${name}"`,
+    match: `{${fields.join(", ")}}`,
+    // Without this the rule would take the name from every device that the catalog gives it.
+    extend: catalogNames().includes(name),
+  };
 }
