@@ -12,7 +12,7 @@ const parseTime = Date.parse;
 
 export const PROBLEM_CAUSES = [
   "absent", // It is not plugged in.
-  "unmatched", // It is plugged in, but its rule no longer matches it.
+  "unmatched", // Its rule no longer matches it, or its name is no longer offered.
   "blocked", // The kernel has not authorized it.
   "settling", // It has just arrived, and its drivers may still be creating files.
   "unreadable", // sysfs could not be read.
@@ -76,8 +76,8 @@ export interface DeviceHolder {
 export interface StaleAccess {
   /** A container that started after this has the current numbers. */
   readonly since: string;
-  /** So has one that started before this: the device is back at its earlier numbers. */
-  readonly exceptBefore?: string;
+  /** So has one that started in one of these periods, when the device had the same numbers as now. */
+  readonly except?: readonly (readonly [from: string, until: string])[];
   /** Why `liveReplug` could not mend it, if that is on. */
   readonly message?: string;
 }
@@ -108,7 +108,8 @@ export function devicesHeldBy(
 export function isStale({ stale }: DeviceHolder, startedAt: string | undefined): boolean {
   if (!stale || !startedAt) return false;
   const started = parseTime(startedAt);
-  return started + 1000 <= parseTime(stale.since) && !(started < parseTime(stale.exceptBefore ?? ""));
+  const isAfter = (time: string): boolean => started + 1000 > parseTime(time);
+  return !isAfter(stale.since) && !stale.except?.some(([from, until]) => isAfter(from) && started < parseTime(until));
 }
 
 /** At most `maxBytes` long. What is in order is left out first, so that problems stay visible. */
@@ -202,7 +203,7 @@ function readHolder({ namespace, pod, container, since, stale }: DeviceHolder): 
     ...(stale && {
       stale: {
         since: asTime(stale.since),
-        ...(stale.exceptBefore && { exceptBefore: asTime(stale.exceptBefore) }),
+        ...(stale.except && { except: stale.except.map(([from, until]) => [asTime(from), asTime(until)] as const) }),
         ...(stale.message && { message: asText(stale.message) }),
       },
     }),

@@ -69,7 +69,7 @@ test("a StatefulSet's next pod does not inherit what its namesake held", () => {
 });
 
 test("only a container that started while the device had other numbers is stale", () => {
-  const stale = { since: at("11:00:00.500"), exceptBefore: at("10:30:00.000") };
+  const stale = { since: at("11:00:00.500"), except: [[at("10:00:00.250"), at("10:30:00.000")]] };
   const starts = [at("10:00:01"), at("10:45:00"), at("11:00:00"), at("11:00:09"), undefined];
   expect(starts.map((start) => isStale({ ...holder, stale }, start))).toEqual([false, true, false, false, false]);
   expect(isStale({ ...holder, stale: { since: stale.since } }, starts[0])).toBe(true);

@@ -11,7 +11,7 @@ export const PLUGIN_RULES = [
     verbs: ["list", "watch", "create", "update", "delete"],
   },
   { apiGroups: ["resource.k8s.io"], resources: ["resourceclaims"], verbs: ["get"] },
-  { apiGroups: [""], resources: ["nodes"], verbs: ["get"] },
+  { apiGroups: [""], resources: ["nodes"], verbs: ["get", "list", "watch", "patch"] },
 ];
 
 export const bySerial = (serial: string) => `device.attributes["hwlabel"].serial == "${serial}"`;

@@ -1,21 +1,27 @@
 import { rmSync } from "node:fs";
+import { hostname } from "node:os";
 import { resolve } from "node:path";
 import { loadConfig } from "../../config/config.ts";
 import type { FlagsAndEnv } from "../../config/flags-and-env.ts";
 import { runDaemon } from "../../daemon/daemon.ts";
 import type { PluginApi } from "../../daemon/kubelet/allocation/allocations.ts";
+import { AnnotationOutput } from "../../daemon/kubelet/annotation/output.ts";
 import { loadSystemCalls } from "../../daemon/kubelet/container/system-calls.ts";
 import { DevicePluginOutput } from "../../daemon/kubelet/device-plugin/output.ts";
 import { openDeviceState } from "../../daemon/kubelet/open-device-state.ts";
 import { LiveConfig, type RuleSource } from "../../daemon/live-config.ts";
 import { keepMemoryLowIfLarge } from "../../daemon/memory.ts";
 import { Scanner } from "../../devices/scanner.ts";
+import { ALLOCATIONS } from "../../inventory/allocations.ts";
+import { type ApiClient, connectToCluster, NODE_RATE } from "../../kube/client.ts";
+import type { ClusterChoice } from "../../kube/kubeconfig/cluster-access.ts";
 import { createLogger } from "../../telemetry/logger.ts";
 import { Status } from "../../telemetry/status.ts";
-import { UsageError } from "../../text/errors.ts";
+import { messageOf, UsageError } from "../../text/errors.ts";
 import type { Host } from "../host.ts";
 
 type PluginFlags = FlagsAndEnv["flags"] &
+  ClusterChoice &
   Readonly<{ api: PluginApi; kubeletDir: string; runDir: string; cdiDir: string }>;
 
 export async function plugin(flags: PluginFlags, host: Host): Promise<void> {
@@ -29,22 +35,35 @@ export async function plugin(flags: PluginFlags, host: Host): Promise<void> {
 
   const status = new Status(createLogger(config.settings.logLevel, host.tell));
   const core = openDeviceState(api, { kubeletDir, runDir }, await loadSystemCalls(), status);
-  const parts = { ...core, kubeletDir, cdiDir, status, now: () => performance.now() };
-  const output =
-    api === "dra" ? await (await import("./dra.ts")).draOutput(parts, config, sources) : new DevicePluginOutput(parts);
+  const node = config.settings.nodeName ?? hostname().toLowerCase();
+  const parts = { ...core, node, kubeletDir, cdiDir, status, now: () => performance.now() };
+  let client: ApiClient | undefined;
+  const connect = async (): Promise<ApiClient> => {
+    client ??= await connectToCluster(sources.flags, sources.env, NODE_RATE);
+    return client;
+  };
+  const outputs = [
+    ...core.outputs,
+    api === "dra" ? await (await import("./dra.ts")).draOutput(parts, config, connect) : new DevicePluginOutput(parts),
+  ];
+  await connect().then(
+    (client) => outputs.push(new AnnotationOutput({ ...parts, client })),
+    (error: unknown) =>
+      status.log.info(`${ALLOCATIONS} is not written, and pods still get their devices: ${messageOf(error)}`),
+  );
   // The kubelet's watcher ignores a name that starts with a dot.
   const savedRules = `${core.socketFolder}/.device-rules.json`;
   // A list from an earlier run must not come back into force when the feature is turned on again.
   if (config.settings.deviceRules === "off") rmSync(savedRules, { force: true });
   const loadDeviceRules = async (): Promise<RuleSource> =>
-    (await import("./device-rules.ts")).watchOfferedRules(sources, savedRules, status);
+    (await import("./device-rules.ts")).watchOfferedRules(connect, savedRules, status);
   status.log.info({ api }, "started");
   await runDaemon({
     config: new LiveConfig(config, sources, status, loadDeviceRules),
     scanner: new Scanner(host),
-    outputs: [...core.outputs, output],
+    outputs,
     status,
     signal,
-  });
+  }).finally(() => client?.close());
   status.log.info("stopped; running containers keep their devices");
 }

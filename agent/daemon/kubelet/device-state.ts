@@ -1,6 +1,7 @@
 import type { Config } from "../../config/config.ts";
 import type { Offer } from "../../config/offer.ts";
 import { Sysfs } from "../../devices/sysfs.ts";
+import type { ProblemCause } from "../../inventory/allocations.ts";
 import { backoffMs } from "../../kube/flowcontrol/backoff.ts";
 import type { Status } from "../../telemetry/status.ts";
 import type { Controls, Output } from "../output.ts";
@@ -8,6 +9,8 @@ import type { Snapshot } from "../snapshot.ts";
 import { Allocations, type PluginApi } from "./allocation/allocations.ts";
 import type { Checkpoint } from "./allocation/checkpoint.ts";
 import { describeShare, type Share, sharesOf } from "./allocation/shares.ts";
+import { recordNumbers } from "./allocation/staleness.ts";
+import { AWAITING_LIST, keysInDoubt, UNCONFIRMED } from "./allocation/unconfirmed.ts";
 import { type DeviceNodes, nodesWanted } from "./container/device-nodes.ts";
 import { DeviceRegistry, type OfferedDevice } from "./discovery/device-registry.ts";
 import { observeDevices } from "./discovery/observed-devices.ts";
@@ -32,18 +35,24 @@ export class DeviceState implements Output {
   sysfs: Sysfs | undefined;
   /** The offered names that the kubelet knows of. */
   registered: ReadonlySet<string> = new Set();
+  /** Why the container runtime can serve no claim, if it cannot. */
+  runtimeRefusal: string | undefined;
   readonly #registry: DeviceRegistry;
+  readonly #isLost: boolean;
   readonly #listeners: (() => void)[] = [];
   #controls: Controls | undefined;
   #pending: readonly [Snapshot, Config] | undefined;
   #scans = 0;
+  #saving = Promise.resolve();
+  #saveFailure: string | undefined;
   /** Set while the checkpoint or a node cannot be written. */
   #retry: { readonly at: number; readonly failures: number } | undefined;
 
   constructor(private readonly parts: DeviceStateParts) {
-    const { known, holds } = parts.checkpoint.load();
+    const { known, holds, isLost } = parts.checkpoint.load();
+    this.#isLost = isLost;
     this.#registry = new DeviceRegistry(known);
-    this.allocations = new Allocations(holds, parts.api);
+    this.allocations = new Allocations(holds, new Set(known.map(({ key }) => key)), parts.api);
   }
 
   sharesNamed(name: string): Share[] {
@@ -87,29 +96,60 @@ export class DeviceState implements Output {
     this.parts.status.ready = !!this.shares && this.offers.every(({ name }) => this.registered.has(name));
   }
 
-  /** Brings the checkpoint, the device nodes and the shares up to date. Call it after changing `allocations`. */
+  /** Brings the device nodes and the shares up to date, and begins to save. Call it after changing `allocations`. */
   publish(): void {
     // Each USB device takes two scans to confirm, and must not seem to have left in between.
     if (!this.sysfs || (this.#scans === 1 && this.#registry.rescanAt !== undefined)) return;
-    const { nodes, checkpoint, status } = this.parts;
+    const { nodes, status } = this.parts;
     const { allocations, prefix } = this;
     const { known } = this.#registry;
-    const saved = checkpoint.save({ known, holds: allocations.all });
-    const isHeldOrShared = (key: string): boolean =>
-      allocations.isHeld(key) || allocations.all.some(({ slots }) => slots.includes(`${key}-usb`));
-    const failures = nodes.keep(nodesWanted(this.#registry.devices, allocations), this.sysfs, isHeldOrShared);
-    this.#noteWrites(saved && failures.size === 0);
-    const devices = this.#registry.devices.map((device): OfferedDevice => {
-      const trouble = failures.has(device.key) && `has no device node: ${failures.get(device.key)}`;
-      return trouble ? { ...device, trouble, warning: trouble } : device;
+    const confirmed = this.#confirmedDevices();
+    const failures = nodes.keep(nodesWanted(confirmed, allocations), this.sysfs, allocations.isHeld);
+    this.#noteWrites(failures.size === 0 && !this.#saveFailure);
+    recordNumbers(confirmed, allocations);
+    const shares = confirmed.flatMap((each) => {
+      const failure = failures.get(each.key);
+      const device = failure ? withTrouble(each, "write-failed", `has no device node: ${failure}`) : each;
+      return sharesOf(device, { prefix, allocations, known, saveFailure: this.#saveFailure });
     });
-    const shares = devices.flatMap((device) => sharesOf(device, prefix, allocations, known));
     this.shares = new Map(shares.map((share) => [share.id, share]));
     const warnings = shares.flatMap((share) =>
       [share.conflict ?? share.device.warning ?? []].flat().map((text) => describeShare(share, text)),
     );
     status.logOnce("offers", "warn", [...new Set(warnings)]);
     for (const listener of this.#listeners) listener();
+    // A lost checkpoint is replaced only once the kubelet has said what it held.
+    if (!this.#awaitsList) this.#saving = this.#save();
+  }
+
+  /** Waits for the disk, and returns why what has been published is not on it, if it is not. */
+  async flush(): Promise<string | undefined> {
+    await this.#saving;
+    return this.#saveFailure;
+  }
+
+  async stop(): Promise<void> {
+    await this.flush();
+  }
+
+  get #awaitsList(): boolean {
+    return this.#isLost && !this.allocations.listed;
+  }
+
+  #confirmedDevices(): OfferedDevice[] {
+    const inDoubt = keysInDoubt(this.#registry.known, this.allocations);
+    return this.#registry.devices.map((device) => {
+      const doubt = this.#awaitsList ? AWAITING_LIST : inDoubt.has(device.key) && UNCONFIRMED;
+      return doubt && !device.trouble ? withTrouble(device, "unconfirmed", doubt) : device;
+    });
+  }
+
+  async #save(): Promise<void> {
+    const { checkpoint } = this.parts;
+    await checkpoint.save({ known: this.#registry.known, holds: this.allocations.all });
+    if (checkpoint.failure === this.#saveFailure) return;
+    this.#saveFailure = checkpoint.failure;
+    if (!this.#controls?.signal.aborted) this.publish();
   }
 
   get #needsRescan(): boolean {
@@ -144,4 +184,8 @@ export class DeviceState implements Output {
       this.#controls?.requeue();
     }
   }
+}
+
+function withTrouble(device: OfferedDevice, cause: ProblemCause, trouble: string): OfferedDevice {
+  return { ...device, cause, trouble, warning: trouble };
 }

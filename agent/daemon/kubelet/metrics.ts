@@ -1,11 +1,17 @@
 import { Counter, Gauge, type Registry } from "prom-client";
-import { keyOfShare } from "./allocation/allocations.ts";
+import { keyOfShare, nameOfHolder } from "./allocation/allocations.ts";
 import type { Allocator } from "./allocation/allocator.ts";
+import type { Staleness } from "./allocation/staleness.ts";
 import type { DeviceState } from "./device-state.ts";
 import type { OfferedDevice } from "./discovery/device-registry.ts";
 
 /** Each figure is worked out when it is asked for, so a name that is withdrawn leaves no series behind. */
-export function registerMetrics(registry: Registry, deviceState: DeviceState, allocator: Allocator): void {
+export function registerMetrics(
+  registry: Registry,
+  deviceState: DeviceState,
+  allocator: Allocator,
+  staleness: Staleness,
+): void {
   type Sample = readonly [value: number, labels?: { state: string }];
   const family = (
     Kind: typeof Gauge | typeof Counter,
@@ -42,6 +48,14 @@ export function registerMetrics(registry: Registry, deviceState: DeviceState, al
   family(Gauge, "stranded_holders", "Held shares whose device is away or unusable.", (name) => {
     const keys = new Set(usable(name));
     return [[heldKeys(name).filter((key) => !keys.has(key)).length]];
+  });
+  family(Gauge, "stale_holders", "Running containers whose device is plugged in, but at other numbers.", (name) => {
+    const held = deviceState.sharesNamed(name).flatMap(({ allocation }) => allocation ?? []);
+    // Where the kubelet's list cannot be read, each share counts as a container.
+    const containers = held
+      .filter((allocation) => staleness.isStale(allocation))
+      .flatMap(({ id, holders }) => holders?.map(nameOfHolder) ?? id);
+    return [[new Set(containers).size]];
   });
   family(Gauge, "registered", "1 while the kubelet knows of the name.", (name) => [
     [Number(deviceState.registered.has(name))],

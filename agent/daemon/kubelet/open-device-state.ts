@@ -6,6 +6,7 @@ import type { PluginApi } from "./allocation/allocations.ts";
 import { Allocator } from "./allocation/allocator.ts";
 import { Checkpoint } from "./allocation/checkpoint.ts";
 import { HolderSync } from "./allocation/holder-sync.ts";
+import { Staleness } from "./allocation/staleness.ts";
 import { DeviceNodes } from "./container/device-nodes.ts";
 import type { SystemCalls } from "./container/system-calls.ts";
 import { DeviceState } from "./device-state.ts";
@@ -22,7 +23,9 @@ export interface NodeFolders {
 export interface PluginCore {
   readonly deviceState: DeviceState;
   readonly allocator: Allocator;
+  readonly staleness: Staleness;
   readonly nodes: DeviceNodes;
+  readonly runDir: string;
   readonly socketFolder: string;
   /** These must hear each snapshot before the API's own output does. */
   readonly outputs: readonly Output[];
@@ -49,10 +52,11 @@ export function openDeviceState(
   }
   const nodes = new DeviceNodes(runDir, calls.makeNode);
   // The kubelet's watcher ignores a name that starts with a dot.
-  const checkpoint = new Checkpoint(`${socketFolder}/.record.json`, status);
+  const checkpoint = new Checkpoint(`${socketFolder}/.record.json`, `${runDir}/record.json`, status);
   const deviceState = new DeviceState({ api, nodes, checkpoint, status, now });
   const holders = new HolderSync(deviceState, () => listAllocations(kubeletDir), { status, now });
   const allocator = new Allocator(deviceState, holders, nodes);
-  registerMetrics(status.registry, deviceState, allocator);
-  return { deviceState, allocator, nodes, socketFolder, outputs: [deviceState, holders] };
+  const staleness = new Staleness(deviceState);
+  registerMetrics(status.registry, deviceState, allocator, staleness);
+  return { deviceState, allocator, staleness, nodes, runDir, socketFolder, outputs: [deviceState, holders] };
 }

@@ -26,8 +26,9 @@ export async function startFakeKubelet(dir: string) {
   const folder = `${dir}/plugins_registry/hwlabel`;
   /** What its PodResources API lists, beside a pod with no device. */
   const containers = new Set<object>();
+  const podOf = (container) => ({ namespace: "default", name: container.pod ?? "pod", containers: [container] });
   const server = new Server();
-  const list = () => ({ pods: [{ containers: [{}] }, { containers: [...containers] }] });
+  const list = () => ({ pods: [{ containers: [{}] }, ...[...containers].map(podOf)] });
   server.addService(...implement(PodResourcesLister, { list }));
   mkdirSync(`${dir}/pod-resources`, { recursive: true });
   rmSync(`${dir}/pod-resources/kubelet.sock`, { force: true });
@@ -91,7 +92,7 @@ export async function startFakeKubelet(dir: string) {
         }),
       async allocate(...ids: string[]) {
         const [allocation] = (await ask("allocate", { containers: [{ ids }] })).containers;
-        const container = { devices: [{ resource, ids }] };
+        const container = { name: "app", devices: [{ resource, ids }] };
         containers.add(container);
         return { ...allocation, end: () => containers.delete(container) };
       },

@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { renameSync, writeFileSync } from "node:fs";
 import { onTestFinished } from "vitest";
 import { loadConfig } from "../../../agent/config/config.ts";
@@ -14,9 +15,12 @@ import { scratchDir } from "../../support/scratch.ts";
 import { makeNode, numberAt, startFakeKubelet } from "./fake-kubelet.ts";
 import { Machine } from "./machine.ts";
 
+// As main.ts does.
+setMaxListeners(0);
+
 export const METER = { name: "meter", match: { usb: "0403:6001" } };
 
-const devicePlugin = (parts): Output => new DevicePluginOutput(parts);
+const devicePlugin = (parts): Output | Output[] => new DevicePluginOutput(parts);
 
 /** A machine, a kubelet's sockets and a config, on which the plugin's whole loop runs in this process. */
 export async function createRig(config: object) {
@@ -44,7 +48,7 @@ export async function createRig(config: object) {
     const running = runDaemon({
       config: new LiveConfig(await loadConfig(sources), sources, status, rules && (async () => rules(status))),
       scanner: new Scanner({ platform: "linux", execPath: "", distDir: "" }),
-      outputs: [...parts.outputs, output({ ...parts, status, now: () => performance.now() })],
+      outputs: [...parts.outputs, ...[output({ ...parts, status, now: () => performance.now() })].flat()],
       status,
       signal: ended.signal,
     });

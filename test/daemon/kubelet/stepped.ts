@@ -1,4 +1,5 @@
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { onTestFinished } from "vitest";
 import { loadConfig } from "../../../agent/config/config.ts";
 import type { Allocation } from "../../../agent/daemon/kubelet/allocation/allocations.ts";
 import { Allocator } from "../../../agent/daemon/kubelet/allocation/allocator.ts";
@@ -25,17 +26,21 @@ export async function createStepped(dir: string, content: object, sysfsRoot = `$
   let config = await load(content);
   let now = 0;
   const listed = new Set<Allocation>();
+  const files = { record: `${dir}/record.json`, copy: `${dir}/run/record.json` };
+  mkdirSync(`${dir}/run`, { recursive: true });
   const open = () => {
     const status = new Status(createLogger("silent", () => {}));
     const nodes = new DeviceNodes(`${dir}/run`, makeNode);
-    const parts = { nodes, checkpoint: new Checkpoint(`${dir}/record.json`, status), status, now: () => now };
+    const parts = { nodes, checkpoint: new Checkpoint(files.record, files.copy, status), status, now: () => now };
     const deviceState = new DeviceState({ api: "device-plugin", ...parts });
+    onTestFinished(() => deviceState.stop());
     const holders = new HolderSync(deviceState, async () => [...listed], parts);
     return { deviceState, holders, nodes, allocator: new Allocator(deviceState, holders, nodes) };
   };
 
   const stepped = {
     machine,
+    files,
     ...open(),
 
     async configure(next: object) {
@@ -44,6 +49,14 @@ export async function createStepped(dir: string, content: object, sysfsRoot = `$
 
     restart() {
       Object.assign(stepped, open());
+    },
+
+    /** No new checkpoint can be written to a full disk. */
+    setDiskFull(full: boolean) {
+      for (const draft of [`${files.record}.new`, `${files.record}.v1.new`]) {
+        rmSync(draft, { recursive: true, force: true });
+        if (full) mkdirSync(draft);
+      }
     },
 
     /** What a reboot does to /run. */
@@ -56,6 +69,7 @@ export async function createStepped(dir: string, content: object, sysfsRoot = `$
       stepped.deviceState.observe(snapshotOf(alter(await scanner.scan(config.scan)), config), config);
       await stepped.deviceState.reconcile();
       await stepped.holders.reconcile();
+      await stepped.deviceState.flush();
     },
 
     /** Scans until arrivals are confirmed and settled, and ended holders are gone. Gives the available shares. */
@@ -75,14 +89,20 @@ export async function createStepped(dir: string, content: object, sysfsRoot = `$
         .map(({ id }) => id),
 
     allocate(...ids: string[]) {
-      const edits = stepped.allocator.allocate(ids);
-      const holds = stepped.deviceState.allocations.all.slice(-ids.length).map((hold) => ({ ...hold, slots: [] }));
+      const saved = stepped.allocator.allocate(ids.map((id) => ({ id })));
+      saved.catch(() => {});
+      const edits = stepped.allocator.editsFor(ids);
+      const holds = stepped.deviceState.allocations.all
+        .slice(-ids.length)
+        .map(({ id, api, resource }) => ({ id, api, resource, slots: [] }));
       for (const hold of holds) listed.add(hold);
       const numbers = () =>
         Object.fromEntries(edits.devices.map((node) => [node.containerPath, numberAt(node.hostPath)]));
       return {
         ...edits,
         ids,
+        /** Resolves when the plugin would answer the kubelet. */
+        saved,
         resource: holds[0].resource,
         /** The device number at each of the container's paths, if it started now. */
         numbers,

@@ -1,3 +1,4 @@
+import type { ProblemCause } from "../../../inventory/allocations.ts";
 import type { OfferedDevice } from "../discovery/device-registry.ts";
 import { overlap } from "../discovery/identifiers.ts";
 import { describeLocation } from "../discovery/observed-devices.ts";
@@ -12,30 +13,35 @@ export interface Share {
   /** `hwlabel/zigbee` */
   readonly resource: string;
   readonly device: OfferedDevice;
-  /** Its holder under this resource and API. */
+  /** Its holder under this API. A claim keeps its share when the device gets another name. */
   readonly allocation?: Allocation;
   /** The device is usable, and nothing conflicts. */
   readonly available: boolean;
   /** Why it may get no new holder, as the end of a sentence about its device. */
   readonly conflict?: string;
+  /** Set if the conflict is a fault, and not just a device with all its shares in use. */
+  readonly conflictCause?: ProblemCause;
+}
+
+export interface ShareContext {
+  readonly prefix: string;
+  readonly allocations: Allocations;
+  readonly known: readonly KnownDevice[];
+  /** While the checkpoint cannot be saved, no new holder could be recorded. */
+  readonly saveFailure: string | undefined;
 }
 
 /**
  * Kubernetes counts holders by resource and ID alone. After a change of the name, the prefix, the API or `shares`,
  * it would not count a device's earlier holders, so their shares are kept back until they have gone.
  */
-export function sharesOf(
-  device: OfferedDevice,
-  prefix: string,
-  allocations: Allocations,
-  known: readonly KnownDevice[],
-): Share[] {
+export function sharesOf(device: OfferedDevice, { prefix, allocations, known, saveFailure }: ShareContext): Share[] {
   const [{ key, offer }, { api }] = [device, allocations];
   const resource = `${prefix}/${offer.name}`;
   const itself = known.find((other) => other.key === key);
   const overlapping = known.filter((other) => other.key !== key && itself && overlap(itself, other));
   const isOwn = (other: Allocation): boolean =>
-    other.api === api && other.resource === resource && keyOfShare(other.id) === key;
+    other.api === api && [resource, ""].includes(other.resource) && keyOfShare(other.id) === key;
   const all = [device, ...overlapping].flatMap((each) => allocations.ofDevice(each.key));
   // A holder of another interface may have been given this one too, before the device was split.
   const reachesThis = ({ slots }: Allocation): boolean =>
@@ -45,19 +51,30 @@ export function sharesOf(
   const foreign =
     all.find((allocation) => !isOwn(allocation)) ??
     device.siblings.flatMap((sibling) => allocations.ofDevice(sibling)).find(reachesThis);
-  const held = new Map(all.filter(isOwn).map((allocation) => [allocation.id, allocation]));
+  const held = new Set(all.filter(isOwn).map(({ id }) => id));
   const ids = new Set(Array.from({ length: offer.shares }, (_, index) => `${key}-${index}`));
   const open = new Set([...ids].filter((id) => !held.has(id)).slice(0, Math.max(0, offer.shares - held.size)));
 
-  const conflictOf = (id: string): string | undefined => {
-    if (foreign) return `is still held ${foreign.api === api ? `as ${foreign.resource}` : `through ${foreign.api}`}`;
+  const current = new Map(
+    allocations
+      .ofDevice(key)
+      .flatMap((each) => (each.api === api && (api === "dra" || isOwn(each)) ? [[each.id, each]] : [])),
+  );
+
+  const conflictOf = (id: string): [conflict?: string, cause?: ProblemCause] => {
+    if (foreign) {
+      const how = foreign.api === api ? `as ${foreign.resource || "another name"}` : `through ${foreign.api}`;
+      return [`is still held ${how}`, "conflict"];
+    }
+    if (saveFailure && !held.has(id))
+      return [`is kept back, as the checkpoint cannot be saved: ${saveFailure}`, "write-failed"];
     const fits = open.has(id) || (held.has(id) && held.size <= offer.shares && ids.has(id));
-    return fits ? undefined : `has as many holders as its ${offer.shares} shares allow`;
+    return fits ? [] : [`has as many holders as its ${offer.shares} shares allow`];
   };
   return [...new Set([...ids, ...allocations.ofDevice(key).map(({ id }) => id)])].map((id) => {
-    const conflict = conflictOf(id);
+    const [conflict, conflictCause] = conflictOf(id);
     const available = !conflict && !device.trouble;
-    return { id, name: offer.name, resource, device, allocation: held.get(id), conflict, available };
+    return { id, name: offer.name, resource, device, allocation: current.get(id), conflict, conflictCause, available };
   });
 }
 

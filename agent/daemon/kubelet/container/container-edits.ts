@@ -1,7 +1,7 @@
 import type { Offer } from "../../../config/offer.ts";
 import type { Sysfs } from "../../../devices/sysfs.ts";
 import type { OfferedDevice } from "../discovery/device-registry.ts";
-import { containerPaths } from "./container-paths.ts";
+import { containerPaths, type PlacedFile } from "./container-paths.ts";
 import type { DeviceNodes } from "./device-nodes.ts";
 import { witnessOf } from "./passage.ts";
 
@@ -23,16 +23,20 @@ export interface ContainerEdits {
   readonly mounts: readonly Mount[];
 }
 
-export function containerEdits(
-  devices: readonly OfferedDevice[],
-  { offers, sysfs }: { readonly offers: readonly Offer[]; readonly sysfs: Sysfs | undefined },
-  nodes: DeviceNodes,
-  taken?: readonly string[],
-): ContainerEdits {
-  const placed = offers.flatMap((offer) => {
+/** Where a new container has the files of these devices. */
+export function placeFiles(devices: readonly OfferedDevice[], offers: readonly Offer[]): PlacedFile[] {
+  return offers.flatMap((offer) => {
     const ofOffer = devices.filter((device) => device.offer.name === offer.name);
-    return containerPaths(offer, ofOffer, offers, taken);
+    return containerPaths(offer, ofOffer, offers);
   });
+}
+
+export function containerEdits(
+  placed: readonly PlacedFile[],
+  devices: readonly OfferedDevice[],
+  sysfs: Sysfs | undefined,
+  nodes: DeviceNodes,
+): ContainerEdits {
   return {
     devices: placed.flatMap(({ key, file, paths }) => {
       const contents = devices.find((device) => device.key === key)?.contents;

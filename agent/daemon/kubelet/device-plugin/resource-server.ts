@@ -3,6 +3,7 @@ import type { Status } from "../../../telemetry/status.ts";
 import { Failure, messageOf } from "../../../text/errors.ts";
 import type { Allocator } from "../allocation/allocator.ts";
 import { DevicePlugin } from "../api/device_plugin_pb.ts";
+import type { ContainerEdits } from "../container/container-edits.ts";
 import type { DeviceState } from "../device-state.ts";
 import { type Implementation, implement } from "../grpc/grpc.ts";
 import { PluginSocket } from "../grpc/plugin-socket.ts";
@@ -77,7 +78,12 @@ export class ResourceServer {
       }),
       allocate: async ({ containers }) => {
         await allocator.refresh();
-        const edits = containers.map(({ ids }) => this.#ifOwn(ids, () => allocator.allocate(ids)));
+        const edits: ContainerEdits[] = [];
+        for (const { ids } of containers)
+          await this.#ifOwn(ids, async () => {
+            await allocator.allocate(ids.map((id) => ({ id })));
+            edits.push(allocator.editsFor(ids));
+          });
         return {
           containers: edits.map(({ devices, mounts }) => ({
             devices: devices.map((device) => ({ ...device, permissions: "rw" })),
@@ -87,22 +93,21 @@ export class ResourceServer {
       },
       preStartContainer: async ({ ids }) => {
         await allocator.refresh();
-        this.#ifOwn(ids, () => allocator.check(ids));
+        await this.#ifOwn(ids, () => allocator.checkStart(ids));
         return {};
       },
     });
   }
 
-  #ifOwn<Result>(ids: readonly string[], work: () => Result): Result {
+  async #ifOwn(ids: readonly string[], work: () => Promise<void> | void): Promise<void> {
     const { deviceState, status } = this.parts;
     try {
       const moved = ids
         .map((id) => deviceState.shares?.get(id))
         .find((share) => share && share.resource !== this.resource);
       if (moved) throw new Failure(`${this.resource}: the device is offered as ${moved.resource} instead`);
-      const result = work();
+      await work();
       status.logOnce(`refusal ${this.resource}`, "warn", []);
-      return result;
     } catch (error) {
       status.logOnce(`refusal ${this.resource}`, "warn", [`kept a container from starting: ${messageOf(error)}`]);
       throw error;

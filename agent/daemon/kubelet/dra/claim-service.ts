@@ -13,16 +13,24 @@ export interface ClaimServiceParts {
   readonly client: ApiClient;
   readonly prepared: PreparedClaims;
   readonly listContainers: () => Promise<readonly PodList_Container[]>;
-  /** Takes a new look at the devices. Throws if this driver may give none. */
+  /** Reads the devices again. Throws if this driver may give none. */
   readonly getReady: () => Promise<void>;
   readonly status: Status;
 }
+
+interface AllocatedClaim {
+  readonly results: readonly AllocatedDevice[];
+  /** The scheduler made this one claim for the extended resources of all of a pod's containers. */
+  readonly isFromLimits: boolean;
+}
+
+const FROM_LIMITS = "resource.kubernetes.io/extended-resource-claim";
 
 /** The kubelet's calls to one driver. Each claim has an outcome of its own, and the kubelet repeats a call that failed. */
 export function claimService(pool: Pool, parts: ClaimServiceParts): Implementation {
   const { client, prepared, status } = parts;
 
-  async function outcomes<Outcome>(claims: readonly Claim[], work: (claim: Claim) => Promise<Outcome> | Outcome) {
+  async function outcomes<Outcome>(claims: readonly Claim[], work: (claim: Claim) => Promise<Outcome>) {
     const byUid: Record<string, Outcome | { error: string }> = {};
     const errors: string[] = [];
     for (const claim of claims) {
@@ -41,10 +49,13 @@ export function claimService(pool: Pool, parts: ClaimServiceParts): Implementati
     async nodePrepareResources({ claims }) {
       const containers = await parts.listContainers().catch(() => []);
       return outcomes(claims, async (claim) => {
-        const results = await allocationOf(claim, pool, client);
+        const { results, isFromLimits } = await allocationOf(claim, pool, client);
         await parts.getReady();
         const ids = results.map(({ device }) => device);
-        prepared.add(claim.uid, ids, siblingsOf(claim, claims, containers));
+        // Its requests are named like `container-0-request-1`.
+        const requesterOf = (request: string) => (isFromLimits ? request.replace(/-request-.*/, "") : undefined);
+        const requests = results.map(({ device, request }) => ({ id: device, requester: requesterOf(request) }));
+        await prepared.add(claim.uid, requests, siblingsOf(claim, claims, containers));
         status.log.info({ claim: nameOf(claim), devices: ids }, "prepared");
         return {
           devices: results.map(({ request, device }) => ({
@@ -58,15 +69,15 @@ export function claimService(pool: Pool, parts: ClaimServiceParts): Implementati
       });
     },
     nodeUnprepareResources: ({ claims }) =>
-      outcomes(claims, (claim) => {
-        prepared.remove(claim.uid);
+      outcomes(claims, async (claim) => {
+        await prepared.remove(claim.uid);
         status.log.info({ claim: nameOf(claim) }, "released");
         return {};
       }),
   });
 }
 
-async function allocationOf(claim: Claim, { driver, node }: Pool, client: ApiClient): Promise<AllocatedDevice[]> {
+async function allocationOf(claim: Claim, { driver, node }: Pool, client: ApiClient): Promise<AllocatedClaim> {
   const path = `${RESOURCE_API}/namespaces/${claim.namespace}/resourceclaims/${claim.name}`;
   const { metadata, status } = await client.request<ResourceClaim>("GET", path, { retry: false });
   if (metadata.uid !== claim.uid) throw new Failure("it has been deleted, and another claim has its name");
@@ -74,7 +85,7 @@ async function allocationOf(claim: Claim, { driver, node }: Pool, client: ApiCli
   if (results.length === 0) throw new Failure(`it has been allocated no device of ${driver}`);
   const foreign = results.find(({ pool }) => pool !== node);
   if (foreign) throw new Failure(`its device ${foreign.device} is on ${foreign.pool}, and this is ${node}`);
-  return results;
+  return { results, isFromLimits: metadata.annotations?.[FROM_LIMITS] === "true" };
 }
 
 /** The claims that share a container with this one. Without the kubelet's list, all of the same pod's call may. */

@@ -5,6 +5,7 @@ import type { Status } from "../../../telemetry/status.ts";
 import { Failure, messageOf } from "../../../text/errors.ts";
 import type { Controls, Output } from "../../output.ts";
 import type { Allocator } from "../allocation/allocator.ts";
+import type { Staleness } from "../allocation/staleness.ts";
 import type { DeviceState } from "../device-state.ts";
 import { PluginSocket } from "../grpc/plugin-socket.ts";
 import { listContainers } from "../grpc/pod-resources.ts";
@@ -14,14 +15,17 @@ import { HealthService } from "./health-service.ts";
 import { PreparedClaims } from "./prepared-claims.ts";
 import { inOrderOfUse, sliceDevices, unread } from "./slice-devices.ts";
 import { Slices } from "./slices.ts";
+import { StartMarks } from "./start-marks.ts";
 
 export interface DraParts {
   readonly deviceState: DeviceState;
   readonly allocator: Allocator;
+  readonly staleness: Staleness;
   readonly client: ApiClient;
   readonly node: string;
   readonly socketFolder: string;
   readonly kubeletDir: string;
+  readonly runDir: string;
   readonly cdiDir: string;
   readonly status: Status;
   readonly now: () => number;
@@ -40,7 +44,9 @@ export class DraOutput implements Output {
   #slices: Slices | undefined;
 
   constructor(private readonly parts: DraParts) {
-    this.#prepared = new PreparedClaims(parts.deviceState, parts.allocator, new CdiFolder(parts.cdiDir), parts.status);
+    const marks = new StartMarks(`${parts.runDir}/started`);
+    parts.staleness.lastStartOf = marks.lastStartOf;
+    this.#prepared = new PreparedClaims({ ...parts, folder: new CdiFolder(parts.cdiDir), marks });
     this.#health = new HealthService(parts);
   }
 
@@ -69,6 +75,10 @@ export class DraOutput implements Output {
     if (!this.#prepared.upToDate) this.#prepared.writeSpecs();
     await this.#serveDrivers();
     const publishAt = await slices.publish(() => this.#wanted(slices.published, sysfs), deviceState.shares.size);
+    if (deviceState.runtimeRefusal !== slices.cdi?.refusal) {
+      deviceState.runtimeRefusal = slices.cdi?.refusal;
+      deviceState.publish();
+    }
 
     const registered = this.#sockets.get(slices.pool.driver)?.socket.registered ?? false;
     const serving = registered && slices.upToDate && !slices.cdi?.refusal && this.#prepared.upToDate;
@@ -80,7 +90,6 @@ export class DraOutput implements Output {
   stop(): void {
     this.#health.stop();
     for (const { socket } of this.#sockets.values()) socket.close();
-    this.parts.client.close();
   }
 
   #wanted(published: readonly SliceDevice[], sysfs: Sysfs): SliceDevice[] {

@@ -1,11 +1,13 @@
+import { groupBy } from "../../../inventory/fold.ts";
 import type { Status } from "../../../telemetry/status.ts";
 import { Failure, messageOf } from "../../../text/errors.ts";
-import { type Allocation, keyOfShare } from "../allocation/allocations.ts";
-import type { Allocator } from "../allocation/allocator.ts";
-import type { ContainerEdits } from "../container/container-edits.ts";
+import type { Allocation } from "../allocation/allocations.ts";
+import type { Allocator, ShareRequest } from "../allocation/allocator.ts";
 import type { DeviceState } from "../device-state.ts";
 import type { CdiFolder } from "./cdi-folder.ts";
 import { cdiSpec, refusingSpec } from "./cdi-spec.ts";
+import { type ClaimedDevice, choosePaths, lastingPathsOf, placeClaimed } from "./claim-paths.ts";
+import type { StartMarks } from "./start-marks.ts";
 
 /** The other claims of a container, by UID or by a share that they hold. */
 export interface SiblingClaims {
@@ -13,88 +15,109 @@ export interface SiblingClaims {
   readonly ids: readonly string[];
 }
 
+export interface PreparedClaimsParts {
+  readonly deviceState: DeviceState;
+  readonly allocator: Allocator;
+  readonly folder: CdiFolder;
+  readonly marks: StartMarks;
+  readonly status: Pick<Status, "logOnce">;
+}
+
 // It becomes part of a file's name and of a CDI name.
 const UID = /^[0-9a-z][0-9a-z-]*$/i;
 
 /** Keeps a current CDI spec for each claim that holds devices. All that it knows comes from the allocations. */
 export class PreparedClaims {
-  #failures: ReadonlyMap<string, string> = new Map();
-
-  constructor(
-    private readonly deviceState: DeviceState,
-    private readonly allocator: Allocator,
-    private readonly folder: CdiFolder,
-    private readonly status: Pick<Status, "logOnce">,
-  ) {}
-
   /** False while a spec on disk may be out of date. */
   upToDate = true;
+  #failures: ReadonlyMap<string, string> = new Map();
+  readonly #unpreparing = new Set<string>();
+
+  constructor(private readonly parts: PreparedClaimsParts) {}
 
   /** Throws unless the claim now has all of these shares. A claim that is prepared again keeps its paths. */
-  add(claim: string, ids: readonly string[], siblings: SiblingClaims): void {
+  async add(claim: string, requests: readonly ShareRequest[], siblings: SiblingClaims): Promise<void> {
     if (!UID.test(claim)) throw new Failure(`${JSON.stringify(claim)} is not a UID`);
-    this.allocator.check(ids);
-    const [before] = this.#allocationsOf(claim);
-    this.allocator.allocate(ids, claim, before ? before.taken : this.#pathsOf(siblings));
-    this.#confirm(claim);
+    this.parts.allocator.check(requests.map(({ id }) => id));
+    const taken = this.#pathsOf(siblings);
+    await this.parts.allocator.allocate(requests.map((request) => ({ ...request, claim, taken })));
+    this.#throwIfUnwritten(claim);
   }
 
-  remove(claim: string): void {
-    this.allocator.release(claim);
-    this.#confirm(claim);
+  async remove(claim: string): Promise<void> {
+    this.#unpreparing.add(claim);
+    await this.parts.allocator.release(claim).finally(() => this.#unpreparing.delete(claim));
+    this.#throwIfUnwritten(claim);
   }
 
-  /** Runs at each change of the device state, before any other request is served. */
+  /** Runs at each change of the device state, before that is saved and before any other request is served. */
   readonly writeSpecs = (): void => {
-    const claims = new Set(this.deviceState.allocations.all.flatMap(({ claim }) => claim ?? []));
-    let troubles: string[];
+    const { deviceState, folder, marks, status } = this.parts;
+    const all = deviceState.allocations.all.filter(({ api }) => api === "dra");
+    const claims = groupBy(all, ({ claim }) => claim ?? "");
+    // A spec with no allocation may be that of a running pod whose claim the checkpoint has lost.
+    const knowsEveryClaim = !claims.delete("") && deviceState.allocations.listed;
+    let errors: string[];
     try {
-      this.#failures = this.folder.keep(new Map([...claims].map((claim) => [claim, this.#specOf(claim)])));
-      troubles = [...this.#failures.values()];
+      const specs = new Map([...claims].map(([claim, allocations]) => [claim, this.#specOf(claim, allocations)]));
+      this.#failures = folder.keep(specs, (claim) => knowsEveryClaim || this.#unpreparing.has(claim));
+      errors = [...this.#failures.values()];
+      marks.keepOnly(all);
     } catch (error) {
-      const trouble = `cannot keep CDI specs: ${messageOf(error)}; see --cdi-dir`;
-      this.#failures = new Map([...claims].map((claim) => [claim, trouble]));
-      troubles = [trouble];
+      const message = `cannot keep CDI specs: ${messageOf(error)}; see --cdi-dir`;
+      this.#failures = new Map([...claims.keys()].map((claim) => [claim, message]));
+      errors = [message];
     }
-    this.upToDate = troubles.length === 0;
-    this.status.logOnce("cdi", "error", troubles);
+    this.upToDate = errors.length === 0;
+    status.logOnce("cdi", "error", errors);
   };
 
-  #confirm(claim: string): void {
+  #throwIfUnwritten(claim: string): void {
     const failure = this.#failures.get(claim);
     if (failure) throw new Failure(failure);
   }
 
-  #specOf(claim: string): object {
-    const ids = this.#allocationsOf(claim).map(({ id }) => id);
-    const obstacle = this.allocator.obstacle(ids);
-    return obstacle ? refusingSpec(claim, ids, obstacle) : cdiSpec(claim, this.#editsOf(claim));
+  #specOf(claim: string, allocations: readonly Allocation[]): object {
+    const { allocator, marks } = this.parts;
+    const ids = allocations.map(({ id }) => id);
+    const obstacle = allocator.obstacle(ids);
+    if (obstacle) return refusingSpec(claim, ids, obstacle);
+    const claimed = this.#withPaths(allocations);
+    const reserved = new Set(
+      claimed.flatMap(({ allocation }) => [...lastingPathsOf(allocation), ...(allocation.taken ?? [])]),
+    );
+    const oneOfEachDevice = [...groupBy(claimed, ({ device }) => device.key).values()].flatMap((all) =>
+      all.slice(0, 1),
+    );
+    return cdiSpec(
+      claim,
+      oneOfEachDevice.map((each) => {
+        const { devices, mounts } = allocator.editsFor([each.allocation.id], placeClaimed(each, reserved));
+        return [each.allocation.id, { devices, mounts: [...mounts, ...marks.mountsFor(each.allocation)] }];
+      }),
+    );
   }
 
-  /** Devices of one name are numbered in the order of the claim's requests, past the paths that its siblings have. */
-  #editsOf(claim: string): [string, ContainerEdits][] {
-    const holds = this.#allocationsOf(claim);
-    const taken = [...(holds[0]?.taken ?? [])];
-    const oneOfEachDevice = new Map(holds.map(({ id }) => [keyOfShare(id), id]));
-    return [...oneOfEachDevice.values()].map((id) => {
-      const edits = this.allocator.editsFor([id], taken);
-      taken.push(...pathsIn(edits));
-      return [id, edits];
+  /** The first call for a claim chooses its paths, and records them. */
+  #withPaths(allocations: readonly Allocation[]): ClaimedDevice[] {
+    const { deviceState } = this.parts;
+    const claimed = allocations.flatMap((allocation) => {
+      const device = deviceState.shares?.get(allocation.id)?.device;
+      return device ? [{ allocation, device }] : [];
+    });
+    if (allocations.every(({ paths }) => paths)) return claimed;
+    const chosen = choosePaths(claimed, deviceState.offers);
+    return claimed.map(({ allocation, device }) => {
+      const paths = chosen.get(device.key);
+      const slots = [...new Set([...allocation.slots, ...Object.keys(paths ?? {})])];
+      deviceState.allocations.update(allocation, { paths, slots });
+      return { allocation: { ...allocation, paths, slots }, device };
     });
   }
 
   #pathsOf({ claims, ids }: SiblingClaims): string[] {
-    const holders = this.deviceState.allocations.all.flatMap(({ id, claim }) =>
-      claim && (claims.includes(claim) || ids.includes(id)) ? [claim] : [],
-    );
-    return [...new Set(holders)].flatMap((claim) => this.#editsOf(claim).flatMap(([, edits]) => pathsIn(edits)));
+    const { all } = this.parts.deviceState.allocations;
+    const siblings = new Set([...claims, ...all.flatMap(({ id, claim }) => (ids.includes(id) && claim) || [])]);
+    return [...new Set(all.filter(({ claim }) => claim && siblings.has(claim)).flatMap(lastingPathsOf))];
   }
-
-  #allocationsOf(claim: string): Allocation[] {
-    return this.deviceState.allocations.all.filter((hold) => hold.claim === claim);
-  }
-}
-
-function pathsIn({ devices }: ContainerEdits): string[] {
-  return devices.map(({ containerPath }) => containerPath);
 }

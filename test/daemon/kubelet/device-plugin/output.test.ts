@@ -1,6 +1,7 @@
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { waitFor } from "../../../support/wait.ts";
+import { startFakeKubelet } from "../fake-kubelet.ts";
 import { ftdi } from "../machine.ts";
 import { createRig, METER } from "../rig.ts";
 
@@ -47,6 +48,7 @@ test("a container whose stick is away is refused with the reason, said once, unt
     'hwlabel_plugin_devices{name="meter",state="unhealthy"} 1',
     'hwlabel_plugin_holders{name="meter"} 1',
     'hwlabel_plugin_stranded_holders{name="meter"} 1',
+    'hwlabel_plugin_stale_holders{name="meter"} 0',
     'hwlabel_plugin_registered{name="meter"} 1',
     'hwlabel_plugin_refusals_total{name="meter"} 2',
   ]);
@@ -122,12 +124,12 @@ test("a held stick that gets another name waits for its holder to end", async ()
 });
 
 test("a stick that the kubelet lists for a claim is kept back, even with no record of it", async () => {
-  const { machine, kubelet, start, kubeletDir } = await createRig(CONFIG);
+  const { machine, kubelet, start, kubeletDir, runDir } = await createRig(CONFIG);
   machine.plug(ftdi("A1"), "0/1");
   const plugin = await start();
   const [id] = await (await kubelet.watch("hwlabel/meter")).until(1);
   await plugin.stop();
-  rmSync(`${kubeletDir}/plugins_registry/hwlabel/.record.json`);
+  for (const path of [`${kubeletDir}/plugins_registry/hwlabel/.record.json`, `${runDir}/record.json`]) rmSync(path);
   const claimant = { claims: [{ devices: [{ name: id }] }] };
   kubelet.containers.add(claimant);
 
@@ -156,24 +158,51 @@ test("a socket that someone deletes comes back", async () => {
   await (await kubelet.watch("hwlabel/meter")).until(0);
 });
 
-test("a record that cannot be read or written, and a kubelet that lists nothing, are each said once", async () => {
-  const { machine, kubelet, start, kubeletDir, reached } = await createRig(CONFIG);
+test("on a full disk no new pod gets a device, a holder still restarts, and the cause is said once", async () => {
+  const { machine, kubelet, start, kubeletDir } = await createRig(CONFIG);
   const record = `${kubeletDir}/plugins_registry/hwlabel/.record.json`;
-  mkdirSync(`${record}.new`, { recursive: true });
-  writeFileSync(record, '{"version":1,"kno');
-  rmSync(`${kubeletDir}/pod-resources/kubelet.sock`);
-  const stick = ftdi("A1");
-  machine.plug(stick, "0/1");
+  for (const port of [1, 2]) machine.plug(ftdi(`S${port}`), `0/${port}`);
   const plugin = await start();
   const meter = await kubelet.watch("hwlabel/meter");
-  const [id] = await meter.until(1);
-  expect(reached(await meter.allocate(id))[PATH]).toBe(stick);
-  await meter.preStart(id);
-  for (const trouble of [/cannot read .*record/, /cannot save/, /pod-resources/])
-    expect(plugin.said(trouble)).toHaveLength(1);
+  const [held, free] = await meter.until(2);
+  await meter.allocate(held);
+  await meter.preStart(held);
+  mkdirSync(`${record}.new`);
 
+  await expect(meter.allocate(free)).rejects.toThrow("cannot save what is held");
+  machine.plug(ftdi("S3"), "0/3");
+
+  await waitFor("the third stick to be kept back", () => Object.values(meter.lists.at(-1)).includes("Unhealthy"));
+  await meter.preStart(held);
+  expect(plugin.said(/^cannot save/)).toHaveLength(1);
   rmSync(`${record}.new`, { recursive: true });
-  await waitFor("the record", () => readFileSync(record, "utf8").includes(id));
+  await meter.until(3);
+  await meter.allocate(free);
+  expect(readFileSync(record, "utf8")).toContain(free);
+});
+
+test("with no list from the kubelet, devices are handed out, unless the checkpoint is lost too", async () => {
+  const { machine, kubelet, start, kubeletDir, runDir } = await createRig(CONFIG);
+  rmSync(`${kubeletDir}/pod-resources/kubelet.sock`);
+  machine.plug(ftdi("A1"), "0/1");
+  const first = await start();
+  const meter = await kubelet.watch("hwlabel/meter");
+  const [id] = await meter.until(1);
+  await meter.allocate(id);
+  await meter.preStart(id);
+  expect(first.said(/pod-resources/)).toHaveLength(1);
+  await first.stop();
+  writeFileSync(`${kubeletDir}/plugins_registry/hwlabel/.record.json`, '{"version":1,"kno');
+  rmSync(runDir, { recursive: true });
+
+  const second = await start();
+
+  const again = await kubelet.watch("hwlabel/meter");
+  await again.until(0, 1);
+  await expect(again.allocate(id)).rejects.toThrow("the kubelet has not listed its pods");
+  expect(second.said(/cannot read .*record/)).toHaveLength(1);
+  onTestFinished((await startFakeKubelet(kubeletDir)).stop);
+  await again.until(1);
 });
 
 test("a device whose node cannot be made is Unhealthy, with the cause said once, until it can", async () => {

@@ -1,4 +1,4 @@
-import { rmSync, statSync, writeFileSync } from "node:fs";
+import { mkdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { useControlPlane } from "../../../support/agent.ts";
 import { CLAIMS } from "../../../support/claims.ts";
@@ -202,4 +202,77 @@ test("the kubelet is told whether each prepared share is healthy, and why not", 
     .poll(() => lists.at(-1), POLL)
     .toMatchObject(health(2, "hwlabel/meter: the device 0403:6001 at 1-1 is not plugged in"));
   expect((await rig.kubelet.plugins())[0].supportedVersions).toContain("v1alpha1.DRAResourceHealth");
+});
+
+test("a prepared claim's paths keep their devices when a reload gives both sticks one name", async () => {
+  const rule = (name: string, serial: string) => ({ name, match: { usb: "0403:6001", serial } });
+  const rig = await createDraRig(cluster, {
+    rules: [rule("gauge", "A"), rule("meter", "B")],
+    offer: ["gauge", "meter"],
+  });
+  const [a, b] = [ftdi("A"), ftdi("B")];
+  rig.machine.plug(a, "0/1");
+  rig.machine.plug(b, "0/2");
+  const plugin = await rig.start();
+  const devices = (await rig.until(2)).sort((one, other) => one.name.localeCompare(other.name));
+  const claim = await rig.allocate(devices.map(({ id }) => id));
+  const [outcome] = await rig.prepare(claim);
+  const paths = { "/dev/hwlabel/gauge": a, [PATH]: b };
+
+  rig.configure({ rules: [METER], offer: ["meter"] });
+
+  await expect.poll(() => plugin.deviceState.sharesNamed("meter"), POLL).toHaveLength(2);
+  expect(rig.startContainer(outcome)).toEqual(paths);
+  await plugin.stop();
+  for (const folder of [rig.runDir, rig.cdiDir]) rmSync(folder, { recursive: true });
+  await rig.start();
+  expect(rig.startContainer(...(await rig.prepare(claim)))).toEqual(paths);
+});
+
+test("in a claim that the scheduler made from limits, each container's first device has the plain name", async () => {
+  const { rig, a, b, idA, idB } = await twoSticks();
+  const annotations = { "resource.kubernetes.io/extended-resource-claim": "true" };
+  const names = ["container-0-request-0", "container-1-request-0"];
+
+  const [{ devices }] = await rig.prepare(await rig.allocate([idA, idB], {}, { names, annotations }));
+
+  expect(devices.map((device) => rig.startContainer({ devices: [device] }))).toEqual([{ [PATH]: a }, { [PATH]: b }]);
+});
+
+test("on a full disk Prepare and Unprepare fail, and when they are repeated no device is lost", async () => {
+  const { rig, plugin, b, idA, idB } = await twoSticks();
+  const [ending, beginning] = [await rig.allocate([idA]), await rig.allocate([idB])];
+  await rig.prepare(ending);
+  await plugin.deviceState.flush();
+  mkdirSync(`${rig.record}.new`);
+
+  const failed = [{ error: expect.stringMatching(/cannot (save|be saved)/) }];
+  expect(await rig.unprepare(ending)).toMatchObject(failed);
+  expect(await rig.prepare(beginning)).toMatchObject(failed);
+
+  await plugin.stop();
+  for (const folder of [rig.runDir, rig.cdiDir, `${rig.record}.new`]) rmSync(folder, { recursive: true });
+  await rig.start();
+  expect(await rig.unprepare(ending)).toMatchObject([{ error: "" }]);
+  expect(rig.startContainer(...(await rig.prepare(beginning)))).toEqual({ [PATH]: b });
+  expect(await rig.prepare(await rig.allocate([idA]))).toMatchObject([{ error: "" }]);
+});
+
+test("a running claim's spec outlives the loss of the checkpoint, and its stick is kept back until it ends", async () => {
+  const { rig, plugin, a, idA } = await twoSticks();
+  const claim = await rig.allocate([idA]);
+  const [outcome] = await rig.prepare(claim);
+  const container = { claims: [{ ...claim, devices: [{ name: idA }] }] };
+  rig.kubelet.containers.add(container);
+  await plugin.stop();
+  for (const path of [rig.record, `${rig.runDir}/record.json`]) writeFileSync(path, "{");
+
+  await rig.start();
+
+  await rig.until(0);
+  expect(rig.startContainer(outcome)).toEqual({ [PATH]: a });
+  expect(await rig.unprepare(claim)).toMatchObject([{ error: "" }]);
+  expect(rig.specFiles()).toEqual([]);
+  rig.kubelet.containers.delete(container);
+  await rig.until(2);
 });

@@ -1,7 +1,10 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { onTestFinished } from "vitest";
+import type { PluginApi } from "../../../../agent/daemon/kubelet/allocation/allocations.ts";
+import { AnnotationOutput } from "../../../../agent/daemon/kubelet/annotation/output.ts";
 import { DRAResourceHealth } from "../../../../agent/daemon/kubelet/api/dra_health_pb.ts";
 import { DRAPlugin } from "../../../../agent/daemon/kubelet/api/dra_pb.ts";
+import { DevicePluginOutput } from "../../../../agent/daemon/kubelet/device-plugin/output.ts";
 import { DraOutput } from "../../../../agent/daemon/kubelet/dra/output.ts";
 import { call, connect, definitionOf } from "../../../../agent/daemon/kubelet/grpc/grpc.ts";
 import { connectToCluster } from "../../../../agent/kube/client.ts";
@@ -34,6 +37,8 @@ export async function createDraRig(cluster: ControlPlane, config: object, runtim
     ...rig,
     node,
     cdiDir,
+    account,
+    record: `${rig.kubeletDir}/plugins_registry/hwlabel/.record.json`,
     published,
     specFiles,
     slices: () => slicesOf(cluster, node),
@@ -53,10 +58,17 @@ export async function createDraRig(cluster: ControlPlane, config: object, runtim
       return lists;
     },
 
-    async start() {
+    async start({ api = "dra" as PluginApi, annotates = false } = {}) {
       const client = await connectToCluster({ kubeconfig: account.kubeconfig }, {});
-      const output = (parts) => new DraOutput({ ...parts, client, node, cdiDir, kubeletDir: rig.kubeletDir });
-      return rig.start({}, { api: "dra", output });
+      onTestFinished(() => client.close());
+      const output = (core) => {
+        const parts = { ...core, client, node, cdiDir, kubeletDir: rig.kubeletDir };
+        return [
+          api === "dra" ? new DraOutput(parts) : new DevicePluginOutput(parts),
+          ...(annotates ? [new AnnotationOutput(parts)] : []),
+        ];
+      };
+      return rig.start({}, { api, output });
     },
 
     /** Waits until so many devices are published, and gives them. */
@@ -67,14 +79,18 @@ export async function createDraRig(cluster: ControlPlane, config: object, runtim
       }),
 
     /** A claim to which a scheduler has allocated these devices, each for a request of its own. */
-    async allocate(ids: string[], result: object = {}) {
-      const requests = ids.map((_, index) => request(`r${index}`, "meter"));
+    async allocate(
+      ids: string[],
+      result: object = {},
+      { names = ids.map((_, index) => `r${index}`), annotations = {} } = {},
+    ) {
+      const requests = names.map((name) => request(name, "meter"));
       const claim = await cluster.request("POST", CLAIMS, {
-        metadata: { generateName: "claim-" },
+        metadata: { generateName: "claim-", annotations },
         spec: { devices: { requests } },
       });
       const results = ids.map((device, index) => ({
-        ...{ request: `r${index}`, driver: "hwlabel", pool: node, device },
+        ...{ request: names[index], driver: "hwlabel", pool: node, device },
         ...result,
       }));
       const { namespace, name, uid } = claim.metadata;
