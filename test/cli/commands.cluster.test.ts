@@ -197,6 +197,13 @@ describe("cleanup", () => {
     expect([await machine.labels(), await machine.annotations()]).toEqual([foreign, { note: "mine" }]);
   });
 
+  test("removes the plugin's annotation, also where no agent has run", async () => {
+    const machine = await createMachine(cluster);
+    await machine.edit({ annotations: { "hwlabel/allocations": "{}", note: "mine" } });
+    expect(await asAdmin("cleanup", "--node", machine.name)).toMatchObject({ code: 0, stderr: "" });
+    expect(await machine.annotations()).toEqual({ note: "mine" });
+  });
+
   test("warns of an agent that is there to put the labels back", async () => {
     const machine = await createMachine(cluster);
     await machine.start().ready();

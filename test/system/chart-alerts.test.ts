@@ -46,6 +46,7 @@ const CASES = {
     well: "0x57 1x2",
     ill: "1x60",
   },
+  HwlabelStaleHolder: { job: "hwlabel-plugin", metric: "hwlabel_plugin_stale_holders", well: "0x57 1x2", ill: "1x60" },
 };
 
 function seriesOf({ job = "hwlabel", metric, well, ill }) {

@@ -32,10 +32,14 @@ function sliceOf(node: string, spec: object = {}, metadata: object = {}) {
 describe("the plugin's pod", () => {
   const KUBELET = "/var/lib/kubelet";
   const MOUNTS = [`${KUBELET}/plugins_registry/hwlabel`, `${KUBELET}/pod-resources (read-only)`, "/run/hwlabel"];
-  const SLICE_RIGHTS = ["nodes: get", "resourceclaims: get", "resourceslices: list watch create update delete"];
+  const SLICE_RIGHTS = [
+    "nodes: get list watch patch",
+    "resourceclaims: get",
+    "resourceslices: list watch create update delete",
+  ];
 
   test.each([
-    ["the device plugin", DEVICE_PLUGIN, MOUNTS, []],
+    ["the device plugin", DEVICE_PLUGIN, MOUNTS, ["nodes: list watch patch"]],
     ["claims", DRA, [...MOUNTS, "/var/run/cdi"], SLICE_RIGHTS],
   ])("for %s it has MKNOD, these host folders and these rights, and no more", async (_, values, mounts, rights) => {
     await release(cluster, values);
@@ -58,7 +62,6 @@ describe("the plugin's pod", () => {
       return readOnly ? `${mountPath} (read-only)` : mountPath;
     });
     expect(onHost).toEqual(mounts);
-    expect(spec.volumes.some((volume) => volume.projected)).toBe(rights.length > 0);
     await expect.poll(() => rightsOf(cluster, "hwlabel-plugin"), PATIENT).toEqual(rights);
   });
 
@@ -67,7 +70,10 @@ describe("the plugin's pod", () => {
     const after = objectsIn(await renderChart(DEVICE_PLUGIN));
     const isPlugin = ({ metadata }) => metadata.labels["app.kubernetes.io/component"] === "plugin";
     expect(after.filter((object) => !isPlugin(object))).toEqual(before);
-    expect(after.filter(isPlugin).map(({ kind }) => kind)).toEqual(["ServiceAccount", "DaemonSet"]);
+    expect(after.filter(isPlugin).map(({ kind }) => kind)).toEqual([
+      ...["ServiceAccount", "ClusterRole", "ClusterRoleBinding", "DaemonSet"],
+      ...["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"],
+    ]);
   });
 
   test("a change of offer rolls no pod", async () => {
@@ -100,6 +106,17 @@ describe("DeviceClasses", () => {
     expect(names).toEqual(["zigbee.hw.example.com", "my-meter.hw.example.com"]);
     expect(names).toEqual(["zigbee", "My_Meter"].map((name) => deviceClassName(name, "hw.example.com")));
     expect(await rendered("DeviceClass", DEVICE_PLUGIN)).toEqual([]);
+  });
+
+  test.each([
+    ["1.35.2", undefined, undefined],
+    ["1.36.0", undefined, "example.com/zigbee"],
+    ["1.34.3", true, "example.com/zigbee"],
+    ["1.36.0", false, undefined],
+  ])("on %s with extendedResources %s, it serves the limit %s", async (version, extendedResources, name) => {
+    const values = { ...DRA, prefix: "example.com", plugin: { ...DRA.plugin, extendedResources } };
+    const [{ spec }] = await rendered("DeviceClass", values, [`--kube-version=${version}`]);
+    expect(spec.extendedResourceName).toBe(name);
   });
 
   test("the scheduler gives a claim the device of its name, past other names and other drivers' devices", async () => {
@@ -136,6 +153,39 @@ describe("DeviceClasses", () => {
     ],
   ])("dra is refused with %s", async (_, values, flags, message) => {
     expect(await refusalOf(values, flags)).toMatch(message);
+  });
+});
+
+describe("with its pod's token, the plugin", () => {
+  const ANNOTATED = { metadata: { annotations: { "hwlabel/allocations": "{}" } } };
+  const [OWN, NEXT] = ["/api/v1/nodes/shop", "/api/v1/nodes/next-door"];
+  let ask: ReturnType<typeof askingWith>;
+  beforeAll(async () => {
+    await release(cluster, DEVICE_PLUGIN);
+    for (const name of ["shop", "next-door"]) await cluster.createNode(name);
+    await cluster.request("PATCH", OWN, { metadata: { labels: { zone: "a" }, annotations: { note: "mine" } } });
+    ask = askingWith(cluster, await tokenOf(cluster, await createPod(cluster, "daemonsets/hwlabel-plugin", "shop")));
+    await waitFor("the policy", async () => (await ask("PATCH", `${NEXT}?dryRun=All`, ANNOTATED)).includes("may"));
+  });
+
+  test("may write and remove hwlabel/allocations on its own Node, and the agent may not", async () => {
+    const agent = askingWith(cluster, await tokenOf(cluster, await createPod(cluster, "daemonsets/hwlabel", "shop")));
+    const removal = { metadata: { annotations: { "hwlabel/allocations": null } } };
+    expect(await ask("PATCH", OWN, ANNOTATED)).toBe("allowed");
+    expect(await agent("PATCH", OWN, { metadata: { labels: { "hwlabel/zigbee": "true" } } })).toBe("allowed");
+    expect(await agent("PATCH", OWN, removal)).toEqual(denied("no annotation but"));
+    expect(await ask("PATCH", OWN, removal)).toBe("allowed");
+  });
+
+  test.each([
+    ["annotate another Node", NEXT, ANNOTATED, "only the Node that its pod runs on"],
+    ["write the agent's annotation", OWN, { metadata: { annotations: { "hwlabel/owned": "" } } }, "no annotation but"],
+    ["remove an annotation", OWN, { metadata: { annotations: { note: null } } }, "no annotation but"],
+    ["add a label", OWN, { metadata: { labels: { "hwlabel/ups": "true" } } }, "no label"],
+    ["remove a label", OWN, { metadata: { labels: { zone: null } } }, "no label"],
+    ["cordon", OWN, { spec: { unschedulable: true } }, "only labels and annotations"],
+  ])("may not %s", async (_, path, patch, reason) => {
+    expect(await ask("PATCH", path, patch)).toEqual(denied(reason));
   });
 });
 

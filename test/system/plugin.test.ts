@@ -105,7 +105,6 @@ scenario("the device plugin hands sticks to restricted pods on a real kubelet", 
     expect(await node.pods.exec("a", "id -u; id -G; grep CapEff /proc/self/status")).toMatch(
       /^1000\n1000\nCapEff:\s0+\n$/,
     );
-    expect(await node.cluster.audit("system:serviceaccount:hwlabel:hwlabel-plugin")).toEqual([]);
   });
 
   await step("a second pod gets the second stick, and has no other device than that", async () => {

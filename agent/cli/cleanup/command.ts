@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { ALLOCATIONS } from "../../inventory/allocations.ts";
 import { INVENTORY } from "../../inventory/annotation.ts";
 import { type ApiClient, connectToCluster, METADATA } from "../../kube/client.ts";
 import type { ClusterChoice } from "../../kube/kubeconfig/cluster-access.ts";
@@ -17,6 +18,7 @@ interface Flags extends ClusterChoice {
   readonly dryRun?: boolean;
 }
 
+const ANNOTATIONS = [OWNED, INVENTORY, ALLOCATIONS];
 // A running agent repairs its Node well within this.
 const REPAIR_MS = 1500;
 
@@ -58,7 +60,7 @@ export async function cleanup(flags: Flags, host: Host): Promise<void> {
 async function markedNodes(client: ApiClient, only: string | undefined): Promise<Metadata[]> {
   const marked: Metadata[] = [];
   for await (const { name, labels, annotations = {} } of listNodes(client, only)) {
-    if (OWNED in annotations || INVENTORY in annotations) marked.push({ name, labels, annotations });
+    if (ANNOTATIONS.some((key) => key in annotations)) marked.push({ name, labels, annotations });
   }
   return marked;
 }
@@ -74,7 +76,7 @@ function removalOf({ labels = {}, annotations = {} }: Metadata): NodePatch {
     Object.fromEntries(keys.map((key) => [key, null]));
   return {
     labels: removing([...owned.labels].filter((key) => Object.hasOwn(labels, key) && !nfdKeys.has(key))),
-    annotations: removing([OWNED, INVENTORY].filter((key) => key in annotations)),
+    annotations: removing(ANNOTATIONS.filter((key) => key in annotations)),
   };
 }
 

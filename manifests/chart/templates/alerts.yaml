@@ -77,5 +77,11 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: A pod on {{ $node }} holds a {{ $device }} that is gone or cannot be used.
+        - alert: HwlabelStaleHolder
+          expr: hwlabel_plugin_stale_holders{ {{- $pluginJob -}} } > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: A container on {{ $node }} cannot reach its {{ $device }} since a replug, and must restart. `hwlabel status` names it.
     {{- end }}
 {{- end }}

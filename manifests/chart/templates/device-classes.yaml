@@ -6,6 +6,9 @@
 {{- end -}}
 {{- $driver := trimSuffix "/" .Values.prefix -}}
 {{- if gt (len $driver) 63 }}{{ fail "prefix: with plugin.api: dra it names the driver, so it may have at most 63 characters" }}{{ end -}}
+{{- /* The API server drops the field unless the gate DRAExtendedResource is on, as it is by default from 1.36. */ -}}
+{{- $extended := .Values.plugin.extendedResources -}}
+{{- if kindIs "invalid" $extended }}{{ $extended = semverCompare ">=1.36.0-0" $version }}{{ end -}}
 {{- $taken := dict -}}
 {{- range $name := include "hwlabel.namesIn" .Values.offer | fromJsonArray }}
 {{- $class := printf "%s.%s" (regexReplaceAll `-*\.[-.]*` (lower $name | replace "_" "-") ".") $driver }}
@@ -16,6 +19,9 @@ apiVersion: resource.k8s.io/v1
 kind: DeviceClass
 {{ include "hwlabel.metadata" (dict "root" $ "component" "plugin" "name" $class "namespace" "") }}
 spec:
+  {{- if $extended }}
+  extendedResourceName: {{ print $driver "/" $name | quote }}
+  {{- end }}
   selectors:
     # The driver comes first: another driver's device has no such attribute, and reading it would fail the claim.
     - cel:

@@ -8,7 +8,7 @@
       (dict "name" "pod-resources" "path" (print $kubelet "/pod-resources") "type" "Directory" "readOnly" true)
       (dict "name" "run" "path" "/run/hwlabel" "type" "DirectoryOrCreate") -}}
 {{- if $dra }}{{ $folders = append $folders (dict "name" "cdi" "path" $cdi "type" "DirectoryOrCreate") }}{{ end -}}
-token: {{ or $dra (include "hwlabel.pluginReadsRules" .) | empty | not }}
+token: true
 container:
   args:
     - plugin
@@ -18,9 +18,9 @@ container:
     - --usb-source=sysfs
   {{- if $dra }}
     - {{ print "--cdi-dir=" $cdi | quote }}
+  {{- end }}
   env:
     - {{ include "hwlabel.nodeNameVariable" . }}
-  {{- end }}
   securityContext:
     runAsUser: 0
     runAsNonRoot: false
@@ -49,10 +49,12 @@ volumes:
 {{- $plugin := dict "root" . "component" "plugin" -}}
 {{ include "hwlabel.serviceAccount" $plugin }}
 {{- include "hwlabel.grantHostAccess" $plugin }}
+{{- /* With deviceAnnotation: off it needs these too, to remove an annotation that it wrote earlier. */}}
+{{- $rules := dict "nodes" "list, watch, patch" }}
 {{- if include "hwlabel.hasDra" . }}
-{{- $rules := dict "resourceslices.resource.k8s.io" "list, watch, create, update, delete" "resourceclaims.resource.k8s.io" "get" "nodes" "get" }}
-{{- include "hwlabel.grant" (list $plugin "" $rules) }}
+{{- $rules = dict "nodes" "get, list, watch, patch" "resourceslices.resource.k8s.io" "list, watch, create, update, delete" "resourceclaims.resource.k8s.io" "get" }}
 {{- end }}
+{{- include "hwlabel.grant" (list $plugin "" $rules) }}
 ---
 {{ include "hwlabel.daemonSet" (set $plugin "pod" (include "hwlabel.pluginPod" . | fromYaml)) }}
 {{- end }}

@@ -55,16 +55,7 @@
         size(variables.allNamed) <= 4800 ? variables.allNamed :
         variables.allNamed.substring(0, variables.allNamed.lastIndexOf(', ', 4800)) + ' and more'
   validations:
-    - expression: variables.ownNode == object.metadata.name
-      message: hwlabel may change only the Node that its pod runs on
-      reason: Forbidden
-    - expression: >-
-        object.?spec == oldObject.?spec &&
-        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
-        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
-        object.metadata.?generateName == oldObject.metadata.?generateName
-      message: hwlabel may change only labels and annotations
-      reason: Forbidden
+    {{- include "hwlabel.ownNodeValidations" . | nindent 4 }}
     - expression: >-
         [variables.annotations, variables.oldAnnotations].all(side, side.all(key,
         key in ['hwlabel/owned', 'hwlabel/devices'] || variables.annotations[?key] == variables.oldAnnotations[?key]))
