@@ -106,6 +106,9 @@ plugin:
   # enable_cdi = true, or CRI-O. A runtime without CDI starts the pod with no device, and reports nothing.
   # See docs/claims.md, also before you change this.
   api: device-plugin
+  # Keeps a running container on its own device through a replug. The plugin then gets hostPID, the host's cgroups,
+  # SYS_ADMIN, NET_ADMIN and SYS_PTRACE. See docs/replug.md.
+  liveReplug: false
   # With dra: also serve `limits: {hwlabel/NAME: 1}`, so that such pods survive a reboot. Empty: on from Kubernetes 1.36.
   # Before that it needs the feature gate DRAExtendedResource.
   extendedResources:

@@ -22,7 +22,7 @@ import type { Host } from "../host.ts";
 
 type PluginFlags = FlagsAndEnv["flags"] &
   ClusterChoice &
-  Readonly<{ api: PluginApi; kubeletDir: string; runDir: string; cdiDir: string }>;
+  Readonly<{ api: PluginApi; kubeletDir: string; runDir: string; cdiDir: string; liveReplug: boolean; cgroupDir: string }>;
 
 export async function plugin(flags: PluginFlags, host: Host): Promise<void> {
   const sources = { flags, env: host.env, platform: host.platform, onRead: keepMemoryLowIfLarge };
@@ -34,7 +34,8 @@ export async function plugin(flags: PluginFlags, host: Host): Promise<void> {
     throw new UsageError("the plugin finds a device's files in sysfs, so it needs Linux and --usb-source sysfs");
 
   const status = new Status(createLogger(config.settings.logLevel, host.tell));
-  const core = openDeviceState(api, { kubeletDir, runDir }, await loadSystemCalls(), status);
+  const calls = await loadSystemCalls();
+  const core = openDeviceState(api, { kubeletDir, runDir }, calls, status);
   const node = config.settings.nodeName ?? hostname().toLowerCase();
   const parts = { ...core, node, kubeletDir, cdiDir, status, now: () => performance.now() };
   let client: ApiClient | undefined;
@@ -42,8 +43,11 @@ export async function plugin(flags: PluginFlags, host: Host): Promise<void> {
     client ??= await connectToCluster(sources.flags, sources.env, NODE_RATE);
     return client;
   };
+  const liveReplug = flags.liveReplug ? await import("../../daemon/kubelet/live-replug/open.ts") : undefined;
+  const replugOptions = { api, runDir, cgroupDir: resolve(flags.cgroupDir), makeNode: calls.makeNode, status };
   const outputs = [
     ...core.outputs,
+    ...((await liveReplug?.openLiveReplug(core, replugOptions)) ?? []),
     api === "dra" ? await (await import("./dra.ts")).draOutput(parts, config, connect) : new DevicePluginOutput(parts),
   ];
   await connect().then(

@@ -1,6 +1,6 @@
 {{/*
 A workload's pod template. Takes (dict root component pod), where pod holds what is particular to the workload:
-{token, container: {args, env, securityContext, volumeMounts, ...}, volumes}. The user's values are laid over that.
+{token, hostPID, container: {args, env, securityContext, volumeMounts, ...}, volumes}. The user's values are laid over that.
 */}}
 {{- define "hwlabel.podTemplate" -}}
 {{- $values := .root.Values -}}
@@ -16,6 +16,7 @@ A workload's pod template. Takes (dict root component pod), where pod holds what
 {{- $_ := set $container "resources" $own.resources -}}
 {{- $spec := pick $own "priorityClassName" "nodeSelector" "tolerations" -}}
 {{- $_ := set $spec "affinity" (include "hwlabel.affinity" (list .root .component $own.affinity) | fromJson) -}}
+{{- $_ := set $spec "hostPID" .pod.hostPID -}}
 {{- $_ := set $spec "imagePullSecrets" $values.imagePullSecrets -}}
 {{- $_ := set $spec "securityContext" $own.podSecurityContext -}}
 {{- $_ := set $spec "volumes" (concat (.pod.volumes | default list) ($own.extraVolumes | default list)) -}}

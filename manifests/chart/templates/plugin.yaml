@@ -1,5 +1,6 @@
 {{- define "hwlabel.pluginPod" -}}
 {{- $dra := include "hwlabel.hasDra" . -}}
+{{- $live := .Values.plugin.liveReplug -}}
 {{- $kubelet := include "hwlabel.kubeletDir" . -}}
 {{- $cdi := .Values.cdiDir | default "/var/run/cdi" | clean -}}
 {{- /* The plugin tells the kubelet and the runtime of paths, so each folder has the same one in the pod. */ -}}
@@ -9,6 +10,7 @@
       (dict "name" "run" "path" "/run/hwlabel" "type" "DirectoryOrCreate") -}}
 {{- if $dra }}{{ $folders = append $folders (dict "name" "cdi" "path" $cdi "type" "DirectoryOrCreate") }}{{ end -}}
 token: true
+hostPID: {{ not (empty $live) }}
 container:
   args:
     - plugin
@@ -19,6 +21,10 @@ container:
   {{- if $dra }}
     - {{ print "--cdi-dir=" $cdi | quote }}
   {{- end }}
+  {{- if $live }}
+    - --live-replug
+    - --cgroup-dir=/host/cgroup
+  {{- end }}
   env:
     - {{ include "hwlabel.nodeNameVariable" . }}
   securityContext:
@@ -28,7 +34,7 @@ container:
     readOnlyRootFilesystem: true
     capabilities:
       drop: [ALL]
-      add: [MKNOD]
+      add: [MKNOD{{ if $live }}, SYS_ADMIN, NET_ADMIN, SYS_PTRACE{{ end }}]
     seccompProfile:
       type: RuntimeDefault
     # Where SELinux is enforced, a container of the usual type cannot write to the host's folders.
@@ -39,7 +45,13 @@ container:
     {{- range $folders }}
     - {{ set (pick . "name" "readOnly") "mountPath" .path | toJson }}
     {{- end }}
+    {{- if $live }}
+    - {name: cgroup, mountPath: /host/cgroup, readOnly: true}
+    {{- end }}
 volumes:
+  {{- if $live }}
+  - {name: cgroup, hostPath: {path: /sys/fs/cgroup, type: Directory}}
+  {{- end }}
   {{- range $folders }}
   - {{ dict "name" .name "hostPath" (pick . "path" "type") | toJson }}
   {{- end }}

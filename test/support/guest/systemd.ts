@@ -3,19 +3,15 @@ import { appendFileSync, cpSync, mkdirSync, readFileSync, renameSync, rmSync, wr
 import { dirname, join } from "node:path";
 import { cacheDir, cached, showProgress } from "../control-plane/cache.ts";
 import { run } from "../control-plane/run.ts";
-import { unpackFromRelease } from "./debian.ts";
+import { unpackFromRelease, unpackWithDependencies } from "./debian.ts";
 import { guestDisk } from "./disk.ts";
 import { hostProgram } from "./host-programs.ts";
 
-/** By Debian release. Each list includes the libraries that the plain guest lacks, or has in too old a version. */
-const PACKAGES = {
-  trixie: [
-    ...["systemd", "libsystemd-shared", "libsystemd0", "dbus-daemon", "dbus-system-bus-common", "libdbus-1-3"],
-    ...["libacl1", "libapparmor1", "libaudit1", "libblkid1", "libcap2", "libcap-ng0", "libcrypt1", "libexpat1"],
-    ...["libmount1", "libpam0g", "libpcre2-8-0", "libselinux1", "libssl3t64", "libzstd1", "zlib1g", "libjson-c5"],
-  ],
-  forky: ["containerd", "runc", "crun", "libblake3-0"],
-};
+// Debian 12's systemd applies a unit's device rules again at a daemon-reload, which Debian 13's fails to do.
+const SYSTEMD = ["systemd", "dbus-daemon", "dbus-system-bus-common", "libjson-c5"];
+/** By Debian release. The runtimes need newer libraries than those that come with SYSTEMD. */
+const RUNTIMES = { trixie: ["libc6", "libseccomp2"], forky: ["containerd", "runc", "crun", "libblake3-0"] };
+const INIT = join(import.meta.dirname, "files/systemd-init");
 
 // The runtimes reach systemd over D-Bus. No other unit is started.
 const UNITS = {
@@ -40,14 +36,13 @@ export async function systemdDisk() {
   return { ...plain, root: join(path, "root.ext4") };
 }
 
-const INIT = join(import.meta.dirname, "files/systemd-init");
-
 async function build(out: string, plainDisk: string) {
   const root = join(out, "root");
   const mke2fs = hostProgram("mke2fs");
   mkdirSync(root, { recursive: true });
   await run(join(dirname(mke2fs), "debugfs"), ["-R", `rdump / ${root}`, plainDisk]);
-  for (const [release, packages] of Object.entries(PACKAGES)) await unpackFromRelease(release, packages, root);
+  await unpackWithDependencies(SYSTEMD, root);
+  for (const [release, packages] of Object.entries(RUNTIMES)) await unpackFromRelease(release, packages, root);
 
   renameSync(join(root, "init"), join(root, "plain-init"));
   cpSync(INIT, join(root, "init"));
