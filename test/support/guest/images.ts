@@ -36,6 +36,10 @@ export function buildThinProduct(guest: Guest) {
     copyProduct(join(root, "app"));
     for (const tool of ["usb-send", "usb-open"])
       cpSync(join(import.meta.dirname, "files", tool), join(root, "app", tool));
+    // NUT wants its user to exist, and ALSA's mixer its group.
+    mkdirSync(join(root, "etc"));
+    writeFileSync(join(root, "etc/passwd"), "root:x:0:0::/:/bin/sh\nnut:x:1000:1000::/:/bin/sh\n");
+    writeFileSync(join(root, "etc/group"), "root:x:0:\naudio:x:1000:\n");
     for (const folder of ["bin", "lib", "lib64"]) symlinkSync(`usr/${folder}`, join(root, folder));
   });
 }
