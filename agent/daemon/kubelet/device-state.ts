@@ -118,6 +118,7 @@ export class DeviceState implements Output {
     );
     status.logOnce("offers", "warn", [...new Set(warnings)]);
     for (const listener of this.#listeners) listener();
+    nodes.rawUsb.openAddresses();
     // A lost checkpoint is replaced only once the kubelet has said what it held.
     if (!this.#awaitsList) this.#saving = this.#save();
   }

@@ -1,4 +1,13 @@
-import { chmodSync, existsSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readlinkSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import type { Sysfs } from "../../../devices/sysfs.ts";
 import { USB_DEVICES } from "../../../devices/usb.ts";
 import { rawUsbPath } from "./container-paths.ts";
@@ -34,6 +43,8 @@ export class RawUsbFolders {
   readonly #root: string;
   /** What pods that were admitted by an earlier release have at /dev/bus/usb. They have none of the other mounts. */
   readonly #legacyFolder: string;
+  /** For each address that is about to lead to a device, its new link. */
+  readonly #staged = new Map<string, string>();
 
   constructor(runDir: string) {
     this.#root = `${runDir}/raw-usb`;
@@ -50,8 +61,9 @@ export class RawUsbFolders {
     ];
   }
 
-  /** Makes the addresses of these devices lead to them, and every other address refuse. */
+  /** Makes every address refuse that does not already lead to the right device. `openAddresses` must follow. */
   keep(devices: readonly RawUsbDevice[], sysfs: Sysfs, isHeld: (key: string) => boolean): void {
+    this.#staged.clear();
     const keyAt = new Map(devices.map(({ key, path }) => [path.slice(`${DEV_BUS_USB}/`.length), key]));
     const links = [...keyAt].map(([address, key]) => ensureLink(`${this.#legacyFolder}/${address}`, rawUsbPath(key)));
     prune(this.#legacyFolder, new Set(links));
@@ -66,6 +78,15 @@ export class RawUsbFolders {
       const unused = readdirSync(`${this.#root}/${folder}`).filter((key) => !keys.has(key) && !isHeld(key));
       for (const key of unused) rmSync(`${this.#root}/${folder}/${key}`, { recursive: true });
     }
+  }
+
+  /**
+   * Lets the new addresses lead to their devices. With liveReplug, a running holder's node is missing from the unplug
+   * until it is renewed, so this comes after that. It only renames, so it needs no space.
+   */
+  openAddresses(): void {
+    for (const [path, link] of this.#staged) renameSync(link, path);
+    this.#staged.clear();
   }
 
   #addAccess(key: string): void {
@@ -88,12 +109,13 @@ export class RawUsbFolders {
   #fillBus(bus: string, keyAt: ReadonlyMap<string, string>): void {
     const folder = `${this.#root}/buses/${bus}`;
     makePublicFolder(folder);
-    const entries = readdirSync(folder, { withFileTypes: true });
-    const refusing = new Set(entries.filter((entry) => entry.isFile()).map(({ name }) => name));
+    const entries = new Map(readdirSync(folder, { withFileTypes: true }).map((entry) => [entry.name, entry]));
     for (const address of ADDRESSES) {
-      const key = keyAt.get(`${bus}/${address}`);
-      if (key) ensureLink(`${folder}/${address}`, `${ACCESS}/${key}/node`);
-      else if (!refusing.has(address)) makeRefusingFile(`${folder}/${address}`);
+      const [path, entry, key] = [`${folder}/${address}`, entries.get(address), keyAt.get(`${bus}/${address}`)];
+      const target = key && `${ACCESS}/${key}/node`;
+      if (entry?.isSymbolicLink() && readlinkSync(path) === target) continue;
+      if (!entry?.isFile()) makeRefusingFile(path);
+      if (target) this.#staged.set(path, ensureLink(`${this.#root}/staged/${bus}-${address}`, target));
     }
   }
 }
