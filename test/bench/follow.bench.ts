@@ -1,21 +1,49 @@
-import { startControlPlane } from "../support/control-plane/control-plane.ts";
+import { create } from "../follow/create.ts";
+import { type ControlPlane, startControlPlane } from "../support/control-plane/control-plane.ts";
 import { startHwlabel } from "../support/product.ts";
 import { waitFor } from "../support/wait.ts";
 import type { Benchmark, Figure } from "./figure.ts";
+import { CLASSES, claimOfPod, claimsNode, claimsPod, claimsSlice, templatesOf } from "./large-claims.ts";
 import { largeNode, largePod, PODS_PER_NODE, store } from "./large-cluster.ts";
 import { cpuMs, memoryMiB } from "./subject.ts";
 
 const NODES = 5000;
 const PATIENCE_MS = 900_000;
 
-/** Half the Nodes lose their stick under a running follow. Then a second one starts on the cluster as it is. */
-async function measure(nodes: number) {
-  const cluster = await startControlPlane();
+/** How the pods ask for their devices: `fill` stores the cluster, and `pull` takes the devices from half of its Nodes. */
+const WORKLOADS = {
+  "labels and resources": {
+    async fill(cluster: ControlPlane, nodes: number) {
+      const nodeBytes = await store(cluster, nodes, (index) => largeNode(index, false));
+      return { nodeBytes, podBytes: await store(cluster, nodes * PODS_PER_NODE, (index) => largePod(index, nodes)) };
+    },
+    pull: (cluster: ControlPlane, nodes: number) => store(cluster, nodes / 2, (index) => largeNode(index * 2, true)),
+  },
+  claims: {
+    async fill(cluster: ControlPlane, nodes: number) {
+      for (const deviceClass of CLASSES) await create(cluster, deviceClass);
+      const templates = templatesOf(nodes);
+      await store(cluster, templates.length, (index) => templates[index]);
+      await store(cluster, nodes, (index) => claimsSlice(index, nodes, false));
+      await store(cluster, nodes * PODS_PER_NODE, (index) => claimOfPod(index, nodes));
+      const nodeBytes = await store(cluster, nodes, (index) => claimsNode(index, nodes, false));
+      return { nodeBytes, podBytes: await store(cluster, nodes * PODS_PER_NODE, (index) => claimsPod(index, nodes)) };
+    },
+    // Each even Node's slice, and then the Node.
+    pull: (cluster: ControlPlane, nodes: number) =>
+      store(cluster, nodes, (index) =>
+        index % 2 ? claimsNode(index - 1, nodes, true) : claimsSlice(index, nodes, true),
+      ),
+  },
+};
+
+/** Half the Nodes lose their devices under a running follow. Then a second one starts on the cluster as it is. */
+async function measure({ fill, pull }, nodes: number) {
+  const cluster = await startControlPlane({ featureGates: "DRAExtendedResource=true" });
   const started = [];
   try {
     const stranded = (nodes * PODS_PER_NODE) / 2;
-    const nodeBytes = await store(cluster, nodes, (index) => largeNode(index, false));
-    const podBytes = await store(cluster, nodes * PODS_PER_NODE, (index) => largePod(index, nodes));
+    const { nodeBytes, podBytes } = await fill(cluster, nodes);
     const start = (...flags: string[]) => {
       const follow = startHwlabel([
         "follow",
@@ -29,9 +57,9 @@ async function measure(nodes: number) {
         waitFor(what, () => !follow.alive() || follow.logs().some(test), PATIENCE_MS).then(() => {
           if (!follow.alive()) throw new Error(follow.output.stderr);
         });
-      /** Every pod has a verdict, but for one that is evicted already. */
+      /** Every pod has a decision, but for one that is evicted already. */
       const decided = async () => {
-        await logged("every verdict", (line) => line.stranded >= stranded - 1);
+        await logged("every decision", (line) => line.stranded >= stranded - 1);
         await logged("an eviction", (line) => line.msg === "evicted the pod");
       };
       return { ...follow, logged, decided };
@@ -40,7 +68,7 @@ async function measure(nodes: number) {
     const running = start();
     await running.logged("the first review", (line) => line.stranded === 0);
     const before = cpuMs(running.pid);
-    await store(cluster, nodes / 2, (index) => largeNode(index * 2, true));
+    await pull(cluster, nodes);
     await running.decided();
     const [decideMs, peak] = [cpuMs(running.pid) - before, memoryMiB(running.pid, "VmHWM")];
     const signalledAt = performance.now();
@@ -48,7 +76,7 @@ async function measure(nodes: number) {
     const stopMs = code === 0 ? performance.now() - signalledAt : Number.NaN;
 
     const fresh = start();
-    await fresh.logged("every verdict", (line) => line.stranded >= stranded - 1);
+    await fresh.logged("every decision", (line) => line.stranded >= stranded - 1);
     const [startMs, peakMiB] = [cpuMs(fresh.pid), Math.max(peak, memoryMiB(fresh.pid, "VmHWM"))];
     return { nodes, stranded, nodeBytes, podBytes, decideMs, startMs, peakMiB, stopMs };
   } finally {
@@ -57,8 +85,8 @@ async function measure(nodes: number) {
   }
 }
 
-const benchmark: Benchmark = async () => {
-  const [tenth, full] = [await measure(NODES / 10), await measure(NODES)];
+async function figuresOf(title: string, workload): Promise<Figure[]> {
+  const [tenth, full] = [await measure(workload, NODES / 10), await measure(workload, NODES)];
   const figure = (name: string, field: string, unit: string, most?: number): Figure => ({
     name,
     measured: `${full[field].toFixed(0)} ${unit} (${(full[field] / tenth[field]).toFixed(1)}x)`,
@@ -68,7 +96,7 @@ const benchmark: Benchmark = async () => {
   const kB = (bytes: number) => `${(bytes / 1000).toFixed(1)} kB`;
   return [
     {
-      name: "the cluster",
+      name: `pods with ${title}`,
       measured: `${NODES} Nodes of ${kB(full.nodeBytes)}, ${NODES * PODS_PER_NODE} pods of ${kB(full.podBytes)}`,
     },
     figure(`CPU to judge ${full.stranded} stranded pods and evict one`, "decideMs", "ms", 5000),
@@ -76,6 +104,12 @@ const benchmark: Benchmark = async () => {
     figure("peak memory (RSS)", "peakMiB", "MiB", 256),
     figure("SIGTERM to exit", "stopMs", "ms", 1000),
   ];
+}
+
+const benchmark: Benchmark = async () => {
+  const figures: Figure[] = [];
+  for (const [title, workload] of Object.entries(WORKLOADS)) figures.push(...(await figuresOf(title, workload)));
+  return figures;
 };
 
 export default benchmark;

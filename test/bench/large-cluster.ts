@@ -1,5 +1,6 @@
 // Nodes and pods of a real cluster's size and shape, written straight to etcd: the API would take many minutes.
-import { apartFrom, node, PLACED, pod, selecting, stick, term, ZIGBEE } from "../scheduling/objects.ts";
+import { objectKey } from "../../agent/scheduling/cluster/cluster.ts";
+import { apartFrom, kindOf, node, PLACED, pod, selecting, stick, term, ZIGBEE } from "../scheduling/objects.ts";
 import type { ControlPlane } from "../support/control-plane/control-plane.ts";
 
 export const PODS_PER_NODE = 6;
@@ -17,9 +18,8 @@ const managedFields = (count: number) => [
   },
 ];
 
-/** The stick has left each even Node if `pulled`. */
-export function largeNode(index: number, pulled: boolean) {
-  const own = stick(`s${index}`);
+/** The sticks have left each even Node if `pulled`. */
+export function largeNode(index: number, pulled: boolean, sticks = [stick(`s${index}`)]) {
   const onBoard = times(8, (n) => ({
     bus: "pci",
     vendorId: "8086",
@@ -29,8 +29,8 @@ export function largeNode(index: number, pulled: boolean) {
   }));
   const gone = pulled && index % 2 === 0;
   const { metadata, status, ...rest } = node(`node-${index}`, {
-    devices: gone ? onBoard : [own, ...onBoard],
-    left: gone ? [own] : [],
+    devices: gone ? onBoard : [...sticks, ...onBoard],
+    left: gone ? sticks : [],
     labels: {
       [ZONE]: `zone-${index % 3}`,
       ...Object.fromEntries(times(10, (n) => [`example.com/label-${n}`, "value"])),
@@ -99,8 +99,9 @@ export async function store(
     // The API server takes one revision for one change, so each object has a request of its own.
     await Promise.all(
       objects.map(async (object) => {
-        const key = `/registry/${object.kind === "Node" ? "minions" : "pods/default"}/${object.metadata.name}`;
-        const value = JSON.stringify({ apiVersion: "v1", ...object });
+        const key = `/registry/${object.kind === "Node" ? "minions" : kindOf(object)}/${objectKey(object.metadata)}`;
+        const apiVersion = object.kind.startsWith("Resource") ? "resource.k8s.io/v1" : "v1";
+        const value = JSON.stringify({ apiVersion, ...object });
         bytes += value.length;
         const reply = await fetch(`${cluster.etcdUrl}/v3/kv/put`, {
           method: "POST",

@@ -164,9 +164,9 @@ export function slice(nodeName: string, serials: string[], generation = 1) {
   return { kind: "ResourceSlice", metadata: { name: nodeName }, spec: { driver: "hwlabel", nodeName, pool, devices } };
 }
 
-function claimSpec({ serial, count, expression }) {
+function claimSpec({ serial, count, expression, deviceClassName = "zigbee.hwlabel" }) {
   const selector = expression ?? (serial && `device.attributes["hwlabel"].serial == "${serial}"`);
-  const exactly = { deviceClassName: "zigbee.hwlabel", count, selectors: selector ? [cel(selector)] : undefined };
+  const exactly = { deviceClassName, count, selectors: selector ? [cel(selector)] : undefined };
   return { devices: { requests: [{ name: "stick", exactly }] } };
 }
 

@@ -1,7 +1,7 @@
 // Indexes of the cluster: nodes by their labels, and pods by their node and labels.
-import { meetsAll } from "../../labels/selector.ts";
+import { meetsAll, meetsFields } from "../../labels/selector.ts";
 import { hardwareKeys } from "../filters/node.ts";
-import { fits, type Placement } from "../placement.ts";
+import type { Placement } from "../placement.ts";
 import type { Cluster } from "./cluster.ts";
 import { indexByLabels } from "./label-index.ts";
 import { append, perCluster, perQuery } from "./memo.ts";
@@ -21,13 +21,9 @@ export const isHardwareIn = perCluster(({ prefix, nodes }) => hardwareKeys(prefi
 export const nodesMeeting = perCluster(({ nodes }) => indexByLabels([...nodes.values()], ({ labels }) => labels));
 
 export const nodesFitting = perQuery((cluster, placement: Placement): readonly NodeFacts[] => {
-  const byTerm = placement.map((term) => {
-    // A claim's allocation names its node, and there may be one for every node.
-    const names = term.matchFields?.find(({ operator }) => operator === "In")?.values;
-    const nodes =
-      names?.flatMap((name) => cluster.nodes.get(name) ?? []) ?? nodesMeeting(cluster)(term.matchExpressions);
-    return nodes.filter((node) => fits([term], node));
-  });
+  const byTerm = placement.map((term) =>
+    nodesMeeting(cluster)(term.matchExpressions).filter(({ name }) => meetsFields(name, term)),
+  );
   return byTerm.length === 1 ? (byTerm[0] ?? []) : [...new Set(byTerm.flat())];
 });
 

@@ -8,6 +8,7 @@ import type {
   ResourceSlice,
   SliceDevice,
 } from "../../kube/types/resource.ts";
+import type { Term } from "../../labels/selector.ts";
 import { type Placement, placementOfTerms } from "../placement.ts";
 import type { Intern } from "./intern.ts";
 import { millisecondsOf } from "./time.ts";
@@ -27,9 +28,9 @@ export interface ClaimRequests {
 
 export interface ClaimFacts extends ClaimRequests {
   readonly allocation?: {
-    readonly devices: readonly AllocatedDevice[];
-    /** Absent if every node can use the devices. */
-    readonly placement?: Placement;
+    readonly devices: readonly ClaimedDevice[];
+    /** The nodes that can use the devices; absent for all. Usually one node's name, which takes less memory. */
+    readonly nodes?: string | Placement;
   };
 }
 
@@ -46,27 +47,52 @@ export interface SliceFacts {
   readonly devices: readonly PublishedDevice[];
 }
 
-export interface PublishedDevice extends SliceDevice {
+/** A device in a ResourceSlice. */
+export interface PublishedDevice extends Pick<SliceDevice, "name" | "attributes"> {
+  /** Unique in the cluster. */
+  readonly id: string;
+  readonly driver: string;
   /** It has taints, counters or conditions, so whether a claim would get it is not judged. */
   readonly hasConditions: boolean;
 }
+
+/** A device that a claim was given. */
+export interface ClaimedDevice
+  extends Pick<PublishedDevice, "id" | "name" | "driver">,
+    Pick<AllocatedDevice, "request" | "adminAccess"> {}
 
 const PLAIN_REQUEST = ["deviceClassName", "selectors", "allocationMode", "count", "tolerations"];
 const PLAIN_DEVICE = ["name", "attributes", "capacity"];
 
 export function claimFactsOf({ spec, status }: ResourceClaim, intern: Intern): ClaimFacts {
   const terms = status?.allocation?.nodeSelector?.nodeSelectorTerms;
+  const { requests, unknown } = intern(claimRequestsOf(spec));
   return {
-    ...intern(demandsOf(spec)),
+    requests,
+    unknown,
     allocation: status?.allocation && {
-      devices: status.allocation.devices?.results ?? [],
-      placement: terms && intern(placementOfTerms(terms)),
+      devices: (status.allocation.devices?.results ?? []).map(
+        ({ driver, pool, device: name, request, adminAccess }) => ({
+          id: idOf(driver, pool, name),
+          name,
+          driver,
+          request,
+          adminAccess,
+        }),
+      ),
+      nodes: terms && (onlyNodeOf(terms) ?? intern(placementOfTerms(terms))),
     },
   };
 }
 
-export function templateFactsOf({ spec }: ResourceClaimTemplate): ClaimRequests {
-  return demandsOf(spec.spec);
+function onlyNodeOf([term, ...others]: readonly Term[]): string | undefined {
+  const [field, ...otherFields] = term?.matchFields ?? [];
+  const isAlone = others.length + otherFields.length === 0 && !term?.matchExpressions?.length;
+  return isAlone && field?.operator === "In" && field.values?.length === 1 ? field.values[0] : undefined;
+}
+
+export function templateFactsOf({ spec }: ResourceClaimTemplate, intern: Intern): ClaimRequests {
+  return intern(claimRequestsOf(spec.spec));
 }
 
 export function classFactsOf({ metadata, spec }: DeviceClass): ClassFacts {
@@ -83,14 +109,16 @@ export function sliceFactsOf({ spec }: ResourceSlice, intern: Intern): SliceFact
   const { driver, nodeName, pool, devices } = spec;
   // The API server gives null for a slice with no devices.
   const published = (devices ?? []).map((device) => ({
+    id: idOf(driver, pool.name, device.name),
     name: device.name,
+    driver,
     attributes: intern(device.attributes ?? {}),
     hasConditions: fieldBeyond(PLAIN_DEVICE, device) !== undefined,
   }));
   return nodeName ? { driver, nodeName, pool, devices: published } : undefined;
 }
 
-function demandsOf({ devices }: ClaimSpec): ClaimRequests {
+function claimRequestsOf({ devices }: ClaimSpec): ClaimRequests {
   const requests = devices?.requests ?? [];
   const unknowns = requests.map(({ exactly }) => (exactly ? fieldBeyond(PLAIN_REQUEST, exactly) : "firstAvailable"));
   return {
@@ -109,6 +137,10 @@ function demandsOf({ devices }: ClaimSpec): ClaimRequests {
     ),
     unknown: devices?.constraints?.length ? "constraints" : unknowns.find(Boolean),
   };
+}
+
+function idOf(driver: string, pool: string, device: string): string {
+  return [driver, pool, device].join("/");
 }
 
 function expressionsOf(selectors: readonly DeviceSelector[] = []): string[] {

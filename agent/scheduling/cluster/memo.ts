@@ -18,7 +18,8 @@ export function perQuery<Query, Answer>(
 ): (cluster: Cluster, query: Query) => Answer {
   const answersOf = perCluster(() => new Map<string, Answer>());
   return (cluster, query) => {
-    const [answers, key] = [answersOf(cluster), JSON.stringify(query)];
+    const answers = answersOf(cluster);
+    const key = typeof query === "string" ? query : JSON.stringify(query);
     if (answers.has(key)) return answers.get(key) as Answer;
     if (answers.size >= MAX_CACHED_QUERIES) answers.clear();
     const answer = compute(cluster, query);

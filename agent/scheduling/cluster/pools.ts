@@ -1,45 +1,32 @@
 // The devices that DRA drivers publish, and who holds them.
-import type { AllocatedDevice } from "../../kube/types/resource.ts";
-import type { PublishedDevice, RequestFacts, SliceFacts } from "./claim-facts.ts";
+import type { ClaimedDevice, PublishedDevice, RequestFacts, SliceFacts } from "./claim-facts.ts";
 import type { Cluster } from "./cluster.ts";
 import { attributesByDomain, compileSelectors, equalitiesIn } from "./device-selector.ts";
 import { append, perCluster, perQuery } from "./memo.ts";
-
-export interface PooledDevice extends PublishedDevice {
-  readonly driver: string;
-  /** Unique in the cluster. */
-  readonly id: string;
-}
-
-function idOf({ driver, pool, device }: Omit<AllocatedDevice, "request">): string {
-  return `${driver}/${pool}/${device}`;
-}
 
 /** By node. A pool counts only once all the slices of its newest generation are there. */
 export const publishedIn = perCluster(({ resourceslices }) => {
   const pools = new Map<string, SliceFacts[]>();
   for (const slice of resourceslices?.values() ?? []) append(pools, `${slice.driver}/${slice.pool.name}`, slice);
-  const devices = new Map<string, PooledDevice[]>();
+  const devices = new Map<string, PublishedDevice[]>();
   for (const slices of pools.values()) {
     const newest = Math.max(...slices.map(({ pool }) => pool.generation));
     const current = slices.filter(({ pool }) => pool.generation === newest);
-    for (const { driver, nodeName, pool, devices: listed } of current) {
+    for (const { nodeName, pool, devices: listed } of current) {
       if (pool.resourceSliceCount !== current.length) continue;
-      for (const device of listed) {
-        append(devices, nodeName, { ...device, driver, id: idOf({ driver, pool: pool.name, device: device.name }) });
-      }
+      for (const device of listed) append(devices, nodeName, device);
     }
   }
   return devices;
 });
 
 /** Whether one of hwlabel's devices, given to a claim, is no longer published. */
-export function isWithdrawn(cluster: Cluster, node: string, device: AllocatedDevice): boolean {
+export function isWithdrawn(cluster: Cluster, node: string, device: ClaimedDevice): boolean {
   return (
     device.driver === cluster.prefix &&
     !publishedIn(cluster)
       .get(node)
-      ?.some(({ id }) => id === idOf(device))
+      ?.some(({ id }) => id === device.id)
   );
 }
 
@@ -47,13 +34,13 @@ export function isWithdrawn(cluster: Cluster, node: string, device: AllocatedDev
 export const holdersIn = perCluster(({ resourceclaims }) => {
   const holders = new Map<string, string>();
   for (const [name, { allocation }] of resourceclaims ?? []) {
-    for (const device of allocation?.devices ?? []) if (!device.adminAccess) holders.set(idOf(device), name);
+    for (const device of allocation?.devices ?? []) if (!device.adminAccess) holders.set(device.id, name);
   }
   return holders;
 });
 
 export interface DeviceMatches {
-  readonly devices: readonly PooledDevice[];
+  readonly devices: readonly PublishedDevice[];
   /** One device on which a selector fails is enough to fail the claim. */
   readonly problem?: string;
 }
@@ -122,7 +109,7 @@ function narrow(
 }
 
 /** A device's shares are listed together and have one interned set of attributes, so it is read once for them all. */
-function mapShares<Result>(devices: readonly PooledDevice[], read: (device: PooledDevice) => Result): Result[] {
+function mapShares<Result>(devices: readonly PublishedDevice[], read: (device: PublishedDevice) => Result): Result[] {
   let result: Result;
   return devices.map((device, index) => {
     const previous = devices[index - 1];

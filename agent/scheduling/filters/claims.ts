@@ -1,11 +1,11 @@
 // The scheduler's DynamicResources.
 import { type AssignedPod, assignedPodsOn, nodesFitting } from "../cluster/assigned-pods.ts";
-import type { ClaimFacts, ClaimRequests, RequestFacts } from "../cluster/claim-facts.ts";
+import type { ClaimFacts, ClaimRequests, PublishedDevice, RequestFacts } from "../cluster/claim-facts.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { classesByResource, requestsForResources } from "../cluster/extended-resources.ts";
 import type { NodeFacts } from "../cluster/node-facts.ts";
 import type { PodFacts } from "../cluster/pod-facts.ts";
-import { holdersIn, isWithdrawn, matchesOf, type PooledDevice } from "../cluster/pools.ts";
+import { holdersIn, isWithdrawn, matchesOf } from "../cluster/pools.ts";
 import { fits } from "../placement.ts";
 import { describeBlockingPods, remedyForBlockingPods } from "./blocking-pods.ts";
 import { type Filter, NONE, type Obstacle } from "./obstacle.ts";
@@ -42,8 +42,8 @@ function requestsOn(cluster: Cluster, pod: PodFacts, node: NodeFacts): RequestFa
 export function nodesAllowedByClaims(cluster: Cluster, pod: PodFacts): readonly NodeFacts[] | undefined {
   const claims = pendingClaimsOf(cluster, pod);
   if (claims.some(({ requests, allocation, unknown }) => !requests || (unknown && !allocation))) return [];
-  const placement = claims.find(({ allocation }) => allocation?.placement)?.allocation?.placement;
-  return placement && nodesFitting(cluster, placement);
+  const nodes = claims.find(({ allocation }) => allocation?.nodes)?.allocation?.nodes;
+  return typeof nodes === "string" ? [cluster.nodes.get(nodes) ?? []].flat() : nodes && nodesFitting(cluster, nodes);
 }
 
 export function claimFilter(cluster: Cluster, pod: PodFacts): Filter | undefined {
@@ -63,7 +63,8 @@ function obstaclesOf(cluster: Cluster, claim: PendingClaim, node: NodeFacts): re
     return unknown ? [{ cause: "unjudged", text: `${title} has ${unknown}, which is not judged` }] : NONE;
   // A replacement that is made while the old pod ends would keep the allocation alive, and go to the same node.
   const remedy = "Scale every workload that uses the claim to 0, wait until its pods are gone, and scale it up again.";
-  if (allocation.placement && !fits(allocation.placement, node)) {
+  const { nodes } = allocation;
+  if (typeof nodes === "string" ? nodes !== node.name : nodes && !fits(nodes, node)) {
     return [{ cause: "claim", text: `${title} stays allocated on another node while any pod uses it`, remedy }];
   }
   if (!allocation.devices.some((device) => isWithdrawn(cluster, node.name, device))) return NONE;
@@ -79,25 +80,31 @@ export function allocate(
   pod?: PodFacts,
 ): readonly Obstacle[] {
   if (requests.length === 0) return NONE;
-  const matches = requests.map((request) => ({ ...request, ...matchesOf(cluster, request).get(node.name) }));
-  const problem = matches.find((each) => each.problem)?.problem;
+  const matches = requests.map((request) => matchesOf(cluster, request).get(node.name));
+  const problem = matches.find((each) => each?.problem)?.problem;
   // It stops the scheduler's whole search, whatever other nodes have.
   if (problem)
     return [{ cause: "unjudged", text: `a selector cannot be judged there: ${problem}`, passesScheduler: true }];
 
   const others = assignedPodsOn(cluster, node).filter((other) => other.pod.uid !== pod?.uid);
-  const released = pod?.deviceClaims.flatMap((each) => (each.template || each.resources ? claimKey(pod, each) : []));
-  const holderOf = ({ id }: PooledDevice): string | undefined => {
-    const claim = holdersIn(cluster).get(id);
-    return claim && released?.includes(claim) ? undefined : claim;
+  const released =
+    pod?.nodeName === node.name
+      ? pod.deviceClaims.filter(({ template, resources }) => template ?? resources).map((each) => claimKey(pod, each))
+      : [];
+  const holders = holdersIn(cluster);
+  const holderOf = ({ id }: PublishedDevice): string | undefined => {
+    const claim = holders.get(id);
+    return claim && released.includes(claim) ? undefined : claim;
   };
-  const mayTake = ({ pod: other, expected }: AssignedPod, device: PooledDevice): boolean =>
+  const mayTake = ({ pod: other, expected }: AssignedPod, device: PublishedDevice): boolean =>
     expected &&
     requestsOn(cluster, other, node).some((each) => matchesOf(cluster, each).get(node.name)?.devices.includes(device));
-  const isFree = (device: PooledDevice): boolean => !holderOf(device) && !others.some((each) => mayTake(each, device));
+  const isFree = (device: PublishedDevice): boolean =>
+    !holderOf(device) && !others.some((each) => mayTake(each, device));
 
-  const slots: PooledDevice[][] = [];
-  for (const { deviceClass, count: asked, devices = [] } of matches) {
+  const slots: PublishedDevice[][] = [];
+  for (const [index, { deviceClass, count: asked }] of requests.entries()) {
+    const devices = matches[index]?.devices ?? [];
     const count = asked === "all" ? Math.max(1, devices.length) : asked;
     if (devices.length < count) {
       const text = `has ${devices.length} of ${deviceClass} that the claim selects, and it asks for ${count}`;
@@ -116,7 +123,7 @@ export function allocate(
     }
     const usable = free.filter(({ hasConditions }) => !hasConditions);
     if (usable.length < count) return [{ cause: "unjudged", text: "the device has taints, counters or conditions" }];
-    slots.push(...Array<PooledDevice[]>(count).fill(usable));
+    slots.push(...Array<PublishedDevice[]>(count).fill(usable));
   }
   if (canAssign(slots)) return NONE;
   return [{ cause: "too-few", text: "has too few free devices for all of the pod's requests" }];
@@ -127,9 +134,9 @@ function claimKey({ namespace }: PodFacts, { claim }: PodFacts["deviceClaims"][n
 }
 
 /** Bipartite matching: whether each slot can get a device of its own from its choices. */
-function canAssign(slots: readonly (readonly PooledDevice[])[]): boolean {
-  const taken = new Map<PooledDevice, readonly PooledDevice[]>();
-  const assign = (choices: readonly PooledDevice[], tried: Set<PooledDevice>): boolean =>
+function canAssign(slots: readonly (readonly PublishedDevice[])[]): boolean {
+  const taken = new Map<PublishedDevice, readonly PublishedDevice[]>();
+  const assign = (choices: readonly PublishedDevice[], tried: Set<PublishedDevice>): boolean =>
     choices.some((device) => {
       if (tried.has(device)) return false;
       const earlier = taken.get(device);

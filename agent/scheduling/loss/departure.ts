@@ -63,7 +63,8 @@ function mayHaveStayed(cluster: Cluster, home: NodeFacts, gone: InventoryEntry, 
   if (!gone.vendorId || (gone.serial && serialsIn(cluster).has(modelOf(gone) + gone.serial))) return false;
   const names = matcherForId(lost.key) ? [] : (gone.names ?? []);
   const isAlike = (entry: InventoryEntry): boolean =>
-    modelOf(entry) === modelOf(gone) || names.some((name) => modelsNamed(cluster, name).has(modelOf(entry)));
+    entry.bus === gone.bus &&
+    (modelOf(entry) === modelOf(gone) || names.some((name) => modelsNamed(cluster, name).has(modelOf(entry))));
   return (home.devices ?? []).reduce((sum, { entry, count }) => sum + (isAlike(entry) ? count : 0), 0) > lost.others;
 }
 

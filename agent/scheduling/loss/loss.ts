@@ -1,9 +1,9 @@
 import type { ReportedDevice } from "../../inventory/allocations.ts";
 import type { InventoryEntry } from "../../inventory/entry.ts";
-import type { AllocatedDevice } from "../../kube/types/resource.ts";
 import { attributeText, TEXT_ATTRIBUTES, withoutShare } from "../../labels/claims.ts";
 import { meets, meetsAll, type Requirement } from "../../labels/selector.ts";
 import { isHardwareIn } from "../cluster/assigned-pods.ts";
+import type { ClaimedDevice } from "../cluster/claim-facts.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { compileSelectors } from "../cluster/device-selector.ts";
 import { classServing } from "../cluster/extended-resources.ts";
@@ -98,8 +98,8 @@ function lostResources(cluster: Cluster, pod: PodFacts, home: NodeFacts, covered
 
 function lostClaims(cluster: Cluster, pod: PodFacts, home: NodeFacts, covered: readonly ReportedDevice[]): Guess[] {
   if (pod.deviceClaims.length === 0 || !cluster.resourceslices || !cluster.deviceclasses) return [];
-  const isGone = (allocated: AllocatedDevice): boolean =>
-    !covered.some(({ id }) => id === withoutShare(allocated.device)) && isWithdrawn(cluster, home.name, allocated);
+  const isGone = (claimed: ClaimedDevice): boolean =>
+    !covered.some(({ id }) => id === withoutShare(claimed.name)) && isWithdrawn(cluster, home.name, claimed);
   return pod.deviceClaims.flatMap(({ claim: name }) => {
     const claim = cluster.resourceclaims?.get(`${pod.namespace}/${name}`);
     return (claim?.allocation?.devices.filter(isGone) ?? []).map(({ request }): Guess => {
