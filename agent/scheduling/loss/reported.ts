@@ -98,7 +98,9 @@ function isSameUnit({ name, entry: own }: ReportedDevice, entry: InventoryEntry)
   const hasName = entry.names?.includes(name) ?? false;
   if (!own) return hasName;
   const fields = ["bus", "vendorId", "productId", "serial"] as const;
-  return fields.every((field) => own[field] === entry[field]) && (hasName || own.port === entry.port);
+  return (
+    fields.every((field) => own[field] === entry[field]) && (Boolean(own.serial) || hasName || own.port === entry.port)
+  );
 }
 
 function describeUnit({ entry }: ReportedDevice): string {

@@ -155,6 +155,11 @@ describe("with the device plugin", () => {
       { reports: [offered(A, { holders: ["p"] })], home: { left: [A] } },
       "left: away",
     ],
+    [
+      "the plugin is down, and the device is back in another port under another name",
+      { reports: [absent], plugged: [stick("a", { port: "2-1", names: ["radio"] })], offers: 0 },
+      "left: unconfirmed",
+    ],
     ["the cap has cut the free device", { ...swapped, reports: [absent], plugin: { omitted: 1 } }, "left: unconfirmed"],
     [
       "the cap has cut the holder",
