@@ -8,6 +8,16 @@ type FactsOf<Each extends Kind> = Collections[Each] extends ReadonlyMap<string, 
   ? Facts
   : never;
 
+// Any other 404 means that the server is not what it should be, and must not read as an empty cluster.
+const OPTIONAL = new Set([
+  "devicerules",
+  "configmaps",
+  "deviceclasses",
+  "resourceclaims",
+  "resourceclaimtemplates",
+  "resourceslices",
+]);
+
 /** Reads the cluster for `status` and `why`, and remembers what the user may not read. */
 export class ClusterReader {
   /** Resources, as an RBAC rule names them. */
@@ -20,8 +30,9 @@ export class ClusterReader {
     try {
       return await read();
     } catch (error) {
-      if (!(error instanceof ApiError && [403, 404].includes(error.status))) throw error;
-      if (error.status === 403) this.forbidden.add(resource);
+      const status = error instanceof ApiError ? error.status : undefined;
+      if (status === 403) this.forbidden.add(resource);
+      else if (status !== 404 || !OPTIONAL.has(resource)) throw error;
       return undefined;
     }
   }

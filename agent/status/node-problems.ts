@@ -30,17 +30,21 @@ export function nodeProblems(cluster: Cluster, sets: readonly ComponentSet[], st
   // Its pods and its offers are down because the node is, and need no line of their own.
   if (summary.stale) return summary.hasAgent || shouldReport(sets, node) ? [staleNode(node), ...missing] : [];
   return [
-    ...(node.ready ? [...missingComponents(sets, state), ...notOffered(cluster, state)] : []),
+    ...(node.ready ? [...missingComponents(cluster, sets, state), ...notOffered(cluster, state)] : []),
     ...pods.flatMap(notReady),
     ...summary.badAnnotations.map((bad) => badAnnotation(node, bad)),
     ...missing,
-    ...unusableOn(node).map(
-      ({ device: { name, problem }, message, remedy }): Problem => ({
-        ...{ kind: "unusable", node: node.name, name, message, remedy },
-        foldKey: `${name} ${problem?.cause}`,
-      }),
-    ),
+    ...unusableDevices(node),
   ];
+}
+
+function unusableDevices(node: NodeFacts): Problem[] {
+  return unusableOn(node).flatMap(({ device: { name, problem }, message, remedy }): Problem[] =>
+    // A device that has only just arrived is offered within seconds.
+    problem?.cause === "settling"
+      ? []
+      : [{ kind: "unusable", node: node.name, name, message, remedy, foldKey: `${name} ${problem?.cause}` }],
+  );
 }
 
 export function notReady({ component, namespace, name, node, notReady, hasLog }: ComponentPod): Problem[] {
@@ -55,10 +59,14 @@ function staleNode({ name }: NodeFacts): Problem {
   return { kind: "stale", node: name, message, remedy: `Check the machine, and run: kubectl describe node ${name}` };
 }
 
-function missingComponents(sets: readonly ComponentSet[], { node, summary, pods }: NodeState): Problem[] {
+function missingComponents(
+  cluster: Cluster,
+  sets: readonly ComponentSet[],
+  { node, summary, pods }: NodeState,
+): Problem[] {
   const podOf = (component: string) => pods.find((pod) => pod.component === component);
   const problems = sets
-    .filter((set) => set.lacksPods && !podOf(set.component) && shouldRunOn(set, node))
+    .filter((set) => cluster.pods && set.lacksPods && !podOf(set.component) && shouldRunOn(set, node))
     .map(({ component, namespace, name }): Problem => {
       const isPlugin = component === "plugin";
       const effect = isPlugin ? "it hands out no devices" : "nothing keeps its labels up to date";

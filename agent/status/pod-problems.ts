@@ -1,11 +1,15 @@
 import { isHardwareIn, nodesFitting } from "../scheduling/cluster/assigned-pods.ts";
 import type { Cluster } from "../scheduling/cluster/cluster.ts";
+import { perQuery } from "../scheduling/cluster/memo.ts";
 import type { NodeFacts } from "../scheduling/cluster/node-facts.ts";
 import type { PodFacts } from "../scheduling/cluster/pod-facts.ts";
+import { isExtended } from "../scheduling/cluster/resources.ts";
+import { pendingClaimsOf } from "../scheduling/filters/claims.ts";
 import { hasSerialPath, serialPathsOf } from "../scheduling/filters/host-paths.ts";
 import { lossOf } from "../scheduling/loss/loss.ts";
 import type { Loss } from "../scheduling/loss/types.ts";
-import { withoutHardware } from "../scheduling/placement.ts";
+import { hardwareIn, type Placement, withoutHardware } from "../scheduling/placement.ts";
+import { sortedUnique } from "../text/order.ts";
 import type { Finding } from "../why/finding.ts";
 import { explainLoss } from "../why/loss.ts";
 import { usesPlugin } from "../why/missing-resources.ts";
@@ -40,52 +44,56 @@ export function boundPodProblems({ cluster, chosen, inUserNamespace }: StatusInp
 
 function lostDevice(cluster: Cluster, pod: PodFacts, node: NodeFacts): Problem | undefined {
   const loss = lossOf(cluster, pod);
-  if (loss) {
-    const resource = /[\w.-]+\/[\w.-]+/.exec(loss.what)?.[0];
-    return podProblem(KIND_OF_LOSS[loss.state], pod, explainLoss(pod, node, loss), resource);
-  }
+  if (loss) return podProblem(KIND_OF_LOSS[loss.state], pod, explainLoss(pod, node, loss), devicesOf(cluster, pod));
   const path = serialPathsOf(pod).find((each) => hasSerialPath(node, each) === false);
   if (!path) return undefined;
   return podProblem("device-left", pod, { message: `${node.name} has no ${path}, which the pod mounts.` }, "host-path");
 }
 
-/** Before the claims are read, any claim may be for one of hwlabel's devices. */
-export function mayWaitForDevice(cluster: Cluster, pod: PodFacts): boolean {
-  const unknownClaim = pod.deviceClaims.length > 0 && !cluster.resourceclaims;
-  return unknownClaim || selectsHardware(cluster, pod) || usesPlugin(cluster, pod);
+export function needsDevice(cluster: Cluster, pod: PodFacts): boolean {
+  return selectsHardware(cluster, pod) || usesPlugin(cluster, pod);
 }
 
 /** With --node or -l, a waiting pod counts if it could run on a chosen node that had its device. */
 export function waitingPodProblems({ cluster, chosen, unscheduled }: StatusInput): Problem[] {
-  const isChosen = ({ needs }: PodFacts): boolean =>
-    !chosen ||
-    nodesFitting(cluster, withoutHardware(needs.placement, isHardwareIn(cluster))).some(({ name }) => chosen.has(name));
+  const mayUseChosen = perQuery(
+    (_, placement: Placement) => !chosen || nodesFitting(cluster, placement).some(({ name }) => chosen.has(name)),
+  );
   const diagnoses = new Map<string, Finding | undefined>();
   return unscheduled
-    .filter((pod) => mayWaitForDevice(cluster, pod) && isChosen(pod))
+    .filter((pod) => needsDevice(cluster, pod))
+    .filter(({ needs }) => mayUseChosen(cluster, withoutHardware(needs.placement, isHardwareIn(cluster))))
     .flatMap((pod): Problem[] => {
+      const devices = devicesOf(cluster, pod);
       // Replicas wait for the same reason.
       const claims = pod.deviceClaims.map(({ claim, template }) => template ?? claim);
       const key = JSON.stringify([pod.origin.owner ?? pod.uid, pod.needs, pod.volumeClaims, claims]);
       if (!diagnoses.has(key)) {
         if (diagnoses.size * cluster.nodes.size >= MAX_NODES_VISITED)
-          return [podProblem("pod-waiting", pod, { message: "It asks for a device, and has no node yet." })];
-        diagnoses.set(
-          key,
-          diagnoseWaiting(cluster, pod).find(({ cause }) => cause !== "scheduler"),
-        );
+          return [podProblem("pod-waiting", pod, { message: `It needs ${devices}, and has no node yet.` }, devices)];
+        const [finding] = diagnoseWaiting(cluster, pod).filter(({ cause }) => cause !== "scheduler");
+        diagnoses.set(key, finding);
       }
       // With no other finding, a node has its device and could run it.
       const finding = diagnoses.get(key);
-      return finding ? [podProblem("pod-waiting", pod, finding, finding.message)] : [];
+      return finding ? [podProblem("pod-waiting", pod, finding, `${finding.cause} ${devices}`)] : [];
     });
+}
+
+/** The labels, resources and DeviceClasses that a pod asks for. */
+function devicesOf(cluster: Cluster, pod: PodFacts): string {
+  const labels = pod.needs.placement.flatMap((term) => hardwareIn(term, isHardwareIn(cluster)).map(({ key }) => key));
+  const classes = pendingClaimsOf(cluster, pod).flatMap(({ requests = [] }) =>
+    requests.map((each) => each.deviceClass),
+  );
+  return sortedUnique([...labels, ...Object.keys(pod.needs.requests).filter(isExtended), ...classes]).join(" and ");
 }
 
 function podProblem(
   kind: Problem["kind"],
   { namespace, name, nodeName }: PodFacts,
   { message, remedy }: Pick<Finding, "message" | "remedy">,
-  foldKey?: string,
+  foldKey: string,
 ): Problem {
   return {
     kind,

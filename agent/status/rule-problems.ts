@@ -1,3 +1,4 @@
+import { sentence } from "../why/finding.ts";
 import type { JudgedRules, NodeSummary } from "./input.ts";
 import type { Problem } from "./problem.ts";
 
@@ -11,7 +12,7 @@ export function badRules({ problems }: JudgedRules): Problem[] {
   return problems.map(({ name, kind, message }) => ({
     kind: "bad-rule",
     name,
-    message: message.replace(/\.?$/, "."),
+    message: sentence(message),
     remedy: REMEDIES[kind] ?? `Run: kubectl edit devicerule ${name}`,
     foldKey: kind,
   }));

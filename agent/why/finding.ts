@@ -45,3 +45,8 @@ export function noAgentOn(nodes: readonly NodeFacts[]): Finding {
 export function clockTime(time: string): string {
   return `${time.slice(0, 10)} ${time.slice(11, 16)} UTC`;
 }
+
+/** Adds a full stop, unless the text already ends a sentence, as the plugin's reasons may. */
+export function sentence(text: string): string {
+  return /[.?]$/.test(text) ? text : `${text}.`;
+}

@@ -2,7 +2,7 @@ import { devicesHeldBy } from "../inventory/allocations.ts";
 import type { NodeFacts } from "../scheduling/cluster/node-facts.ts";
 import type { PodFacts } from "../scheduling/cluster/pod-facts.ts";
 import type { Loss } from "../scheduling/loss/types.ts";
-import type { Finding } from "./finding.ts";
+import { type Finding, sentence } from "./finding.ts";
 import { remedyFor } from "./plugin-reasons.ts";
 
 /** A loss in the words that `why` and `status` both print. Whether another node could run the pod is not said here. */
@@ -17,7 +17,7 @@ export function explainLoss(pod: PodFacts, node: NodeFacts, { state, summary, do
     }
     case "stale": {
       const failure = held.map(({ holder }) => holder.stale?.message).find(Boolean);
-      const message = `Its device is out of reach: ${summary}.${failure ? ` liveReplug could not mend it: ${failure}.` : ""}`;
+      const message = `Its device is out of reach: ${summary}.${failure ? sentence(` liveReplug could not mend it: ${failure}`) : ""}`;
       const advice = node.allocations?.liveReplug ? "" : " plugin.liveReplug prevents this.";
       const remedy = `Restart the container or delete the pod, since its paths may now lead to another device.${advice}`;
       return { cause: "device-unreachable", message, remedy };
@@ -26,7 +26,11 @@ export function explainLoss(pod: PodFacts, node: NodeFacts, { state, summary, do
       const problem = held
         .map(({ device }) => device.problem)
         .find((each) => each && doubt?.text.endsWith(each.message));
-      return { cause: "device-unusable", message: `Its device is unusable: ${summary}.`, remedy: remedyFor(problem) };
+      return {
+        cause: "device-unusable",
+        message: sentence(`Its device is unusable: ${summary}`),
+        remedy: remedyFor(problem),
+      };
     }
     case "doubt":
       return { cause: "not-left", message: `${summary}.`, remedy: doubt?.remedy };

@@ -93,7 +93,8 @@ function explainOwnResource(cluster: Cluster, key: string): Finding[] {
   const name = key.slice(cluster.prefix.length + 1);
   const listed = nodesWhere(cluster, (node) => key in node.allocatable || node.allocations?.offers.includes(name));
   const api = classesByResource(cluster).has(key) ? "dra" : "device-plugin";
-  const notOffered = explainPlugged(plugged, { title: key, api, byName: matcher, wanted: matcher }, listed.length > 0);
+  const asked = { title: key, prefix: cluster.prefix, api, byName: matcher, wanted: matcher } as const;
+  const notOffered = explainPlugged(plugged, asked, listed.length > 0);
   if (notOffered.length > 0) return notOffered;
   const history = lastSeen(cluster, matcher);
   if (listed.length > 0) {
@@ -138,7 +139,7 @@ function explainUnmatchedRequest(cluster: Cluster, request: RequestFacts): Findi
   }
   const matcher: DeviceMatcher = matcherForClass(cluster, deviceClass, selectors);
   const byName = matcherForClass(cluster, deviceClass);
-  const asked = { title: deviceClass, api: "dra", byName, wanted: matcher } as const;
+  const asked = { title: deviceClass, prefix: cluster.prefix, api: "dra", byName, wanted: matcher } as const;
   const notOffered = explainPlugged(pluggedInto(cluster, matcher), asked, true);
   if (notOffered.length > 0) return notOffered;
   const ofClass = matchesOf(cluster, { ...request, selectors: [] });

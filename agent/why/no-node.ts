@@ -5,10 +5,14 @@ import type { NodeFacts } from "../scheduling/cluster/node-facts.ts";
 import type { PodFacts } from "../scheduling/cluster/pod-facts.ts";
 import { describeNodes, namesOf } from "../scheduling/filters/node.ts";
 import { labelsHeld } from "../scheduling/loss/loss.ts";
+import { describeNeeds } from "../scheduling/need.ts";
 import { fits, hardwareIn, type Placement, withoutHardware } from "../scheduling/placement.ts";
 import { type Finding, noAgentOn, nodesWhere } from "./finding.ts";
 import { explainMissingLabels } from "./missing-labels.ts";
 import { requestedResources } from "./missing-resources.ts";
+import { explainUnusable } from "./plugin-reasons.ts";
+
+const MAX_READABLE_FINDINGS = 3;
 
 /** Says which label or resource keeps a pod from every node: it is nowhere, or only on nodes that the pod excludes. */
 export function explainNoNode(cluster: Cluster, pod: PodFacts): Finding[] {
@@ -19,7 +23,9 @@ export function explainNoNode(cluster: Cluster, pod: PodFacts): Finding[] {
   if (absent.length > 0) return absent;
   if (fitting.length === 0 && selectsHardware(cluster, pod)) return explainLabels(cluster, pod);
 
-  return offers.map(({ name, nodes }): Finding => {
+  // Other nodes offer the device, so a fault on those that the pod may use would otherwise go unsaid.
+  const unusable = pod.nodeName ? [] : explainUnusable(fitting, offers);
+  const elsewhere = offers.map(({ name, nodes }): Finding => {
     const others = nodes.filter((node) => node.name !== pod.nodeName);
     const [first] = others;
     if (!first) {
@@ -31,6 +37,7 @@ export function explainNoNode(cluster: Cluster, pod: PodFacts): Finding[] {
       : `${name} is on ${describeNodes(others)}, but ${first.name} does not meet the pod's requirement ${describeUnmet(first, placement)}.`;
     return { cause: "excluded", message, nodes: namesOf(others) };
   });
+  return [...unusable, ...elsewhere];
 }
 
 export function selectsHardware(cluster: Cluster, { needs }: PodFacts): boolean {
@@ -46,9 +53,17 @@ function explainLabels(cluster: Cluster, pod: PodFacts): Finding[] {
     return [{ cause: "excluded", message, nodes: [node.name] }];
   });
   if (excluded.length === 0) return explainMissingLabels(placement, cluster, Boolean(pod.nodeName));
-  const eligible = withoutHardware(placement, isHardwareIn(cluster));
-  const withoutAgent = nodesWhere(cluster, (node) => !node.owned && fits(eligible, node));
-  return withoutAgent.length > 0 ? [noAgentOn(withoutAgent), ...excluded] : excluded;
+  const isHardware = isHardwareIn(cluster);
+  const otherwise = withoutHardware(placement, isHardware);
+  const eligible = nodesWhere(cluster, (node) => fits(otherwise, node));
+  const withoutAgent = eligible.filter(({ owned }) => !owned);
+  if (withoutAgent.length > 0) return [noAgentOn(withoutAgent), ...excluded];
+  if (excluded.length <= MAX_READABLE_FINDINGS || eligible.length === 0) return excluded;
+  // In a fleet, the few nodes that the pod may use matter more than the many that it may not.
+  const needs = placement.map((term) => describeNeeds(hardwareIn(term, isHardware))).join(" or ");
+  const message = `It may run only on ${describeNodes(eligible)}, where there is no ${needs}.`;
+  const remedy = "Plug the device in there, or let the pod use other nodes.";
+  return [{ cause: "excluded", message, remedy, nodes: namesOf(eligible) }, ...excluded];
 }
 
 /** The requirements that a node fails, in the node selector term that it comes closest to meeting. */

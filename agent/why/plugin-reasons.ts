@@ -2,12 +2,13 @@
 import type { DeviceProblem, ProblemCause, ReportedDevice } from "../inventory/allocations.ts";
 import type { NodeFacts } from "../scheduling/cluster/node-facts.ts";
 import type { DeviceMatcher } from "../scheduling/loss/device-matcher.ts";
-import type { Finding } from "./finding.ts";
+import { type Finding, sentence } from "./finding.ts";
 
 /** What a pod asks the plugin for. */
 export interface PluginRequest {
   /** The resource or the DeviceClass. */
   readonly title: string;
+  readonly prefix: string;
   readonly api: "device-plugin" | "dra";
   /** Matches every device of the offered name. */
   readonly byName: DeviceMatcher;
@@ -16,10 +17,10 @@ export interface PluginRequest {
 }
 
 const REMEDIES: Partial<Record<ProblemCause, string>> = {
-  unmatched: "Correct the rule, or delete the pods that hold the device.",
+  unmatched: "Correct the rule or the offer, or delete the pods that hold the device.",
   blocked: "Authorize the device on that node, for example in USBGuard.",
   settling: "Wait a few seconds.",
-  "no-files": "Load its driver, or set `files` in its offer. `hwlabel scan` on that node shows what an offer gives.",
+  "no-files": "Check its driver and its offer. `hwlabel scan --config FILE` on that node shows what each offer gives.",
   "missing-with": "Plug in the device that `with` names, or load its driver.",
   "write-failed": "Check that the node's /run and kubelet folder have room, and are writable.",
   conflict: "Delete the pods that still hold it.",
@@ -33,7 +34,7 @@ export function unusableOn(node: NodeFacts): { device: ReportedDevice; message: 
     const { name, entry, problem } = device;
     if (!problem || problem.cause === "absent") return [];
     const where = entry?.port ? ` at ${entry.port}` : "";
-    const message = `The plugin on ${node.name} cannot offer ${name}: the device${where} ${problem.message.replace(/\.$/, "")}.`;
+    const message = sentence(`The plugin on ${node.name} cannot offer ${name}: the device${where} ${problem.message}`);
     return [{ device, message, remedy: remedyFor(problem) }];
   });
 }
@@ -42,10 +43,16 @@ export function remedyFor(problem: DeviceProblem | undefined): string {
   return (problem && REMEDIES[problem.cause]) ?? "Read the log of the plugin's pod on that node.";
 }
 
-export function explainUnusable(node: NodeFacts, wanted: DeviceMatcher): Finding[] {
-  return unusableOn(node)
-    .filter(({ device }) => isOneOf(wanted, device))
-    .map(({ message, remedy }) => ({ cause: "not-offered", message, remedy, nodes: [node.name] }));
+/** The plugin's reasons on these nodes, for the devices that a pod wants. */
+export function explainUnusable(
+  nodes: readonly NodeFacts[],
+  requests: readonly { wanted?: DeviceMatcher }[],
+): Finding[] {
+  return nodes.flatMap((node) =>
+    unusableOn(node)
+      .filter(({ device }) => requests.some(({ wanted }) => wanted && isOneOf(wanted, device)))
+      .map(({ message, remedy }): Finding => ({ cause: "not-offered", message, remedy, nodes: [node.name] })),
+  );
 }
 
 /**
@@ -54,11 +61,13 @@ export function explainUnusable(node: NodeFacts, wanted: DeviceMatcher): Finding
  */
 export function explainNotOffered(node: NodeFacts, request: PluginRequest): Finding[] {
   const { allocations, name: nodeName } = node;
-  const { title, api, byName, wanted } = request;
+  const { title, prefix, api, byName, wanted } = request;
   if (!allocations) return [];
   const finding = (text: string, remedy: string): Finding[] => [
     { cause: "not-offered", message: `${title} is plugged into ${nodeName}, but ${text}.`, remedy, nodes: [nodeName] },
   ];
+  if (allocations.prefix !== prefix)
+    return finding(`the plugin there has the prefix ${allocations.prefix}`, "Ask for the device under that prefix.");
   if (!allocations.offers.some((name) => byName.matches({ bus: "", names: [name] })))
     return finding("the plugin there does not offer that name", "Add the name to `offer`.");
   if (allocations.api !== api) {
@@ -69,7 +78,7 @@ export function explainNotOffered(node: NodeFacts, request: PluginRequest): Find
           "Ask for it with a claim, or set plugin.extendedResources=true.",
         );
   }
-  const unusable = explainUnusable(node, wanted);
+  const unusable = explainUnusable([node], [request]);
   if (unusable.length > 0) return unusable;
 
   const present = allocations.devices.filter(({ problem }) => problem?.cause !== "absent");

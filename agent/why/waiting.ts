@@ -43,11 +43,8 @@ export function diagnoseWaiting(cluster: Cluster, facts: PodFacts, schedulerSaid
   const isJudged = ({ cause }: Finding): boolean => cause !== "unjudged" && !(unread && cause === "volume");
   const judged = blockers.filter(isJudged);
   // The devices on offer are taken or too few, so one that the plugin cannot offer may be the one that is needed.
-  const unusable = judged.some(({ cause }) => cause === "held" || cause === "too-few")
-    ? nodesFitting(cluster, facts.needs.placement).flatMap((node) =>
-        offers.flatMap(({ wanted }) => (wanted ? explainUnusable(node, wanted) : [])),
-      )
-    : [];
+  const isShort = judged.some(({ cause }) => cause === "held" || cause === "too-few");
+  const unusable = isShort ? explainUnusable(nodesFitting(cluster, facts.needs.placement), offers) : [];
   if (judged.some(({ cause }) => !NON_HARDWARE_CAUSES.includes(cause))) return [...judged, ...unusable];
   // The device may be held by a pod that this user may not list.
   if (offers.length > 0 && (unread || judged.length < blockers.length)) {

@@ -1,34 +1,23 @@
 // Nodes whose plugin reports, the pods that hold their devices, and hwlabel's own workloads.
-import { formatAllocations } from "../../agent/inventory/allocations.ts";
-import { LEFT, node, PLACED, pod, ZIGBEE } from "../scheduling/objects.ts";
-
-export const ABSENT = { cause: "absent", message: "is not plugged in", since: LEFT };
-export const NO_FILES = { cause: "no-files", message: "has none of the files that the offer gives", since: LEFT };
-export const REPLUGGED = { since: LEFT };
-
-/** One of the plugin's devices, from an entry of the agent's. `holders` are pods of the namespace default. */
-export function offered({ names, serialPaths, ...entry }, { holders = [], problem, stale, shares = 1 } = {}) {
-  return {
-    ...{ id: `usb-${entry.serial}`, name: names[0], entry, shares, problem },
-    held: holders.length,
-    free: problem ? 0 : shares - holders.length,
-    holders: holders.map((name) => ({ namespace: "default", pod: name, container: "app", since: PLACED, stale })),
-  };
-}
+import { node, PLACED, pod, ZIGBEE } from "../scheduling/objects.ts";
 
 /** A Node whose agent and kubelet agree with its plugin, unless `options` say otherwise. */
 export function pluginNode(name: string, devices, { report, ...options } = {}) {
-  const allocations = { api: "device-plugin", prefix: "hwlabel", offers: ["zigbee"], omitted: 0, ...report };
+  const allocations = { api: "device-plugin", offers: ["zigbee"], ...report };
   const entries = (isAbsent: boolean) =>
     devices
       .filter(({ problem }) => (problem?.cause === "absent") === isAbsent)
       .map(({ entry, name }) => ({ ...entry, names: [name] }));
   const usable = (offer: string) => devices.reduce((n, d) => n + (d.name === offer && !d.problem ? d.shares : 0), 0);
   const resources = allocations.api === "dra" ? [] : allocations.offers;
-  const offers = Object.fromEntries(resources.map((offer) => [`${allocations.prefix}/${offer}`, `${usable(offer)}`]));
-  const made = node(name, { devices: entries(false), left: entries(true), offers, ...options });
-  made.metadata.annotations["hwlabel/allocations"] = formatAllocations({ liveReplug: false, ...allocations, devices });
-  return made;
+  const offers = Object.fromEntries(resources.map((offer) => [`hwlabel/${offer}`, `${usable(offer)}`]));
+  return node(name, {
+    devices: entries(false),
+    left: entries(true),
+    offers,
+    plugin: { ...allocations, devices },
+    ...options,
+  });
 }
 
 /** A running pod that asks for one device. */

@@ -6,6 +6,7 @@ import {
   claiming,
   LEFT,
   node,
+  offered,
   pod,
   selecting,
   slice,
@@ -16,7 +17,7 @@ import {
 import { createMachine, useControlPlane } from "../support/agent.ts";
 import { runHwlabel } from "../support/product.ts";
 import { scratchFile } from "../support/scratch.ts";
-import { ABSENT, componentPod, daemonSet, holder, NO_FILES, offered, pluginNode, REPLUGGED } from "./objects.ts";
+import { componentPod, daemonSet, holder, pluginNode } from "./objects.ts";
 import { populate } from "./populate.ts";
 
 const cluster = useControlPlane();
@@ -116,13 +117,15 @@ describe("the plugin", () => {
   test("an unusable device has the plugin's reason, and one that is merely unplugged is no problem", async () => {
     const devices = [
       offered(A, { shares: 4, holders: ["p"] }),
-      offered(B, { problem: NO_FILES }),
-      offered(C, { problem: ABSENT }),
+      offered(B, { problem: "no-files" }),
+      offered(C, { problem: "absent" }),
     ];
     await populate(cluster, pluginNode("attic", devices), holder("p", "attic"));
     expect(await status()).toMatchObject({
       names: [{ name: "zigbee", devices: 2, nodes: 1, missing: 0, offered: 4, held: 1 }],
-      problems: [{ kind: "unusable", node: "attic", message: expect.stringContaining(`at 1-b ${NO_FILES.message}.`) }],
+      problems: [
+        { kind: "unusable", node: "attic", message: expect.stringContaining("at 1-b has the problem no-files.") },
+      ],
     });
   });
 
@@ -159,11 +162,11 @@ describe("the plugin", () => {
 
 describe("pods", () => {
   const troubled = () => [
-    pluginNode("attic", [offered(A, { holders: ["left"], problem: ABSENT }), offered(B, { holders: ["well"] })]),
-    pluginNode("garage", [offered(stick("d"), { holders: ["swapped"], problem: ABSENT }), offered(C)], {
+    pluginNode("attic", [offered(A, { holders: ["left"], problem: "absent" }), offered(B, { holders: ["well"] })]),
+    pluginNode("garage", [offered(stick("d"), { holders: ["swapped"], problem: "absent" }), offered(C)], {
       labels: { site: "shop" },
     }),
-    pluginNode("shed", [offered(stick("e"), { shares: 2, holders: ["cut-off", "restarted"], stale: REPLUGGED })]),
+    pluginNode("shed", [offered(stick("e"), { shares: 2, holders: ["cut-off", "restarted"], stale: LEFT })]),
     ...[holder("left", "attic"), holder("well", "attic"), holder("swapped", "garage"), holder("cut-off", "shed")],
     holder("restarted", "shed", { startedAt: LEFT.replace("2025", "2026") }),
     pod("waiting", undefined, selecting("hwlabel/gps", { site: "shop" })),
@@ -237,6 +240,8 @@ describe("pods", () => {
 describe("with too few rights", () => {
   test("status names each right that it lacks, and gives no all-clear", async () => {
     await populate(cluster, pluginNode("attic", [offered(A)], { report: { api: "dra" } }), slice("attic", ["a"]));
+    // A node must not seem to lack its pod just because pods cannot be listed.
+    await populate(cluster, daemonSet("agent", {}, [1, 2]), componentPod("agent", "attic"));
     expect((await status()).found).toEqual([]);
     const [none, some] = await Promise.all([reader("none"), reader("some", "nodes", "daemonsets")]);
     expect((await status([], none.kubeconfig)).found).toEqual(

@@ -84,6 +84,13 @@ describe("labels", () => {
       [SAID, "has 4 of cpu free, and the pod requests 64"],
     ],
     [
+      "it is tied to the one shop that lacks the device",
+      waiting(selecting(ZIGBEE, { site: "attic" })),
+      [node("attic", { labels: { site: "attic" } }), ...[..."abcd"].map((name) => node(name, { devices: [A] }))],
+      [...Array(5).fill("excluded"), "scheduler"],
+      "It may run only on attic, where there is no hwlabel/zigbee.",
+    ],
+    [
       "no rule gives the name",
       waiting(selecting("hwlabel/doorbell")),
       [holder],

@@ -1,7 +1,19 @@
 // What `why` says where the plugin writes hwlabel/allocations.
 import { describe } from "vitest";
-import { claim, claiming, node, pod, slice, stick, ZIGBEE, ZIGBEE_CLASS } from "../scheduling/objects.ts";
-import { ABSENT, holder, NO_FILES, offered, pluginNode, REPLUGGED } from "../status/objects.ts";
+import {
+  claim,
+  claiming,
+  HOSTNAME,
+  LEFT,
+  node,
+  offered,
+  pod,
+  slice,
+  stick,
+  ZIGBEE,
+  ZIGBEE_CLASS,
+} from "../scheduling/objects.ts";
+import { holder, pluginNode } from "../status/objects.ts";
 import { table, waiting } from "./table.ts";
 
 const [A, B] = [stick("a"), stick("b")];
@@ -10,14 +22,14 @@ const dra = { report: { api: "dra" } };
 
 describe("a waiting pod", () => {
   const asking = waiting({ requests });
-  const noFiles = `The plugin on attic cannot offer zigbee: the device at 1-a ${NO_FILES.message}.`;
+  const noFiles = "The plugin on attic cannot offer zigbee: the device at 1-a has the problem no-files.";
   table([
     [
       "a disk is offered without files",
       asking,
-      [pluginNode("attic", [offered(A, { problem: NO_FILES })])],
+      [pluginNode("attic", [offered(A, { problem: "no-files" })])],
       ["not-offered"],
-      [noFiles, "set `files`"],
+      [noFiles, "Check its driver"],
     ],
     [
       "a name has never matched",
@@ -29,7 +41,7 @@ describe("a waiting pod", () => {
     [
       "the stick is out, and its label is still within the grace",
       asking,
-      [pluginNode("attic", [offered(A, { problem: ABSENT })], { devices: [A], left: [] })],
+      [pluginNode("attic", [offered(A, { problem: "absent" })], { devices: [A], left: [] })],
       ["no-device"],
       "hwlabel/zigbee is away",
     ],
@@ -69,14 +81,31 @@ describe("a waiting pod", () => {
     [
       "one stick is held, and the other is unusable",
       asking,
-      [pluginNode("attic", [offered(A, { problem: NO_FILES }), offered(B, { holders: ["q"] })]), holder("q", "attic")],
+      [
+        pluginNode("attic", [offered(A, { problem: "no-files" }), offered(B, { holders: ["q"] })]),
+        holder("q", "attic"),
+      ],
       ["held", "not-offered"],
       ["held by default/q", noFiles],
     ],
     [
+      "it is tied to a node whose stick is unusable, and other nodes have good ones",
+      waiting({ requests, nodeSelector: { [HOSTNAME]: "attic" } }),
+      [pluginNode("attic", [offered(A, { problem: "no-files" })]), pluginNode("garage", [offered(B)])],
+      ["not-offered", "excluded"],
+      noFiles,
+    ],
+    [
+      "the plugin has another prefix",
+      asking,
+      [pluginNode("attic", [offered(A)], { report: { prefix: "hw" }, offers: {} })],
+      ["not-offered"],
+      "has the prefix hw",
+    ],
+    [
       "the device of its claim is unusable",
       waiting(claiming("c")),
-      [pluginNode("attic", [offered(A, { problem: NO_FILES })], dra), slice("attic", []), ZIGBEE_CLASS, claim("c")],
+      [pluginNode("attic", [offered(A, { problem: "no-files" })], dra), slice("attic", []), ZIGBEE_CLASS, claim("c")],
       ["not-offered"],
       noFiles,
     ],
@@ -85,9 +114,13 @@ describe("a waiting pod", () => {
 
 describe("a pod that holds a device", () => {
   const p = holder("p", "attic");
-  const [gone, other] = [offered(A, { holders: ["p"], problem: ABSENT }), offered(B, { holders: ["q"] })];
+  const [gone, other] = [offered(A, { holders: ["p"], problem: "absent" }), offered(B, { holders: ["q"] })];
   const shared = [pluginNode("attic", [gone, other])];
-  const replugged = (stale, report) => [pluginNode("attic", [offered(A, { holders: ["p"], stale })], { report })];
+  const replugged = (message?: string) => {
+    const device = offered(A, { holders: ["p"], stale: LEFT });
+    device.holders[0].stale.message = message;
+    return [pluginNode("attic", [device], { report: { liveReplug: Boolean(message) } })];
+  };
   table([
     [
       "its stick has left, and another with that ID stays",
@@ -120,30 +153,30 @@ describe("a pod that holds a device", () => {
     [
       "its stick was replugged",
       p,
-      replugged(REPLUGGED),
+      replugged(),
       ["device-unreachable"],
       ["container app can no longer reach it", "another device", "plugin.liveReplug"],
     ],
     [
       "liveReplug could not mend that",
       p,
-      replugged({ ...REPLUGGED, message: "cgroup v1" }, { liveReplug: true }),
+      replugged("cgroup v1"),
       ["device-unreachable"],
       "could not mend it: cgroup v1.",
     ],
     [
       "its container has restarted since",
       holder("p", "attic", { startedAt: "2026-01-01T00:00:00Z" }),
-      replugged(REPLUGGED),
+      replugged(),
       ["has-device"],
       "attic has",
     ],
     [
       "its stick has lost its driver",
       p,
-      [pluginNode("attic", [offered(A, { holders: ["p"], problem: NO_FILES })])],
+      [pluginNode("attic", [offered(A, { holders: ["p"], problem: "no-files" })])],
       ["device-unusable"],
-      [NO_FILES.message, "Load its driver"],
+      ["has the problem no-files", "Check its driver"],
     ],
   ]);
 });

@@ -5,7 +5,7 @@ import { type Cluster, type Kind, kindsFor, objectKey } from "../../scheduling/c
 import type { PodFacts } from "../../scheduling/cluster/pod-facts.ts";
 import { COMPONENT_SELECTOR, type ComponentPod, componentPodOf, componentSetOf } from "../../status/components.ts";
 import { type NodeSummary, prefixInUse, type StatusInput, summaryOf } from "../../status/input.ts";
-import { mayWaitForDevice } from "../../status/pod-problems.ts";
+import { needsDevice } from "../../status/pod-problems.ts";
 import { Failure } from "../../text/errors.ts";
 import { quoted } from "../../text/printable.ts";
 import { waitsInUserNamespace } from "../../why/pod-status.ts";
@@ -37,7 +37,9 @@ export async function readStatusInput(client: ApiClient, scope: StatusScope): Pr
   ]);
   const base: Cluster = { prefix: prefixInUse(scope.prefix, nodes?.values() ?? []), nodes: nodes ?? new Map(), pods };
 
-  const kinds = new Set<Kind>(sorted.unscheduled.filter((pod) => mayWaitForDevice(base, pod)).flatMap(kindsToPlace));
+  // Until the claims are read, any of them may be for one of hwlabel's devices.
+  const waiting = sorted.unscheduled.filter((pod) => pod.deviceClaims.length > 0 || needsDevice(base, pod));
+  const kinds = new Set<Kind>(waiting.flatMap(kindsToPlace));
   const usesDra =
     sorted.componentPods.some(({ servesDra }) => servesDra) ||
     [...base.nodes.values()].some(({ allocations }) => allocations?.api === "dra") ||
