@@ -22,13 +22,27 @@ jobs:
         with:
           node-version: ${{ matrix.node }}
           cache: npm
-      # The tests get etcd, Kubernetes and Helm from conda-forge with it.
-      - uses: mamba-org/setup-micromamba@v2
       - run: npm ci
       - run: npm run lint
       - run: npm run typecheck
       - run: npm test
-      - run: npm run test:system -- test/system/chart
+
+  # The system tests, with hotplug and a real kubelet in QEMU. The guest is built from Debian 12's packages.
+  guest:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    container:
+      image: docker.io/library/node:24-bookworm
+      # For network namespaces, device nodes and Buildah's chroot.
+      options: --privileged
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          # The upgrade tests build earlier releases.
+          fetch-depth: 0
+      - uses: mamba-org/setup-micromamba@v2
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - run: .ci/run
 
   image:
     runs-on: ${{ matrix.runner }}
@@ -46,7 +60,7 @@ jobs:
 
   publish:
     if: github.ref_type == 'tag'
-    needs: [test, image]
+    needs: [test, guest, image]
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     permissions:
@@ -61,22 +75,13 @@ jobs:
             echo "::error::the tag $GITHUB_REF_NAME does not match package.json's version $version"
             exit 1
           fi
-          echo "VERSION=$version" >>"$GITHUB_ENV"
           echo "REGISTRY=ghcr.io/${GITHUB_REPOSITORY_OWNER,,}" >>"$GITHUB_ENV"
-      - uses: docker/setup-buildx-action@v3
       - uses: azure/setup-helm@v4
       - name: Log in
         env:
           TOKEN: ${{ github.token }}
         run: |
-          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
+          buildah login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
           helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
-      - name: Publish the image
-        run: |
-          docker buildx build --platform linux/amd64,linux/arm64 --push --tag "$REGISTRY/hwlabel:$VERSION" \
-            --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" .
-      - name: Publish the chart, pointing at that image
-        run: |
-          sed -i -e '/# A placeholder/d' -e "s|localhost/hwlabel|$REGISTRY/hwlabel|" manifests/chart/values.yaml
-          helm package manifests/chart
-          helm push "hwlabel-$VERSION.tgz" "oci://$REGISTRY/charts"
+      - name: Publish the image and the chart
+        run: scripts/release.sh "$REGISTRY" --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"

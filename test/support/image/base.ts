@@ -1,4 +1,4 @@
-import { mkdirSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { cacheDir, cached, showProgress } from "../control-plane/cache.ts";
 import { run } from "../control-plane/run.ts";
@@ -28,4 +28,31 @@ export function standInRoot() {
     mkdirSync(join(root, "usr/local/bin"), { recursive: true });
     await run("ln", ["-s", "/opt/node/bin/node", "/opt/node/bin/npm", join(root, "usr/local/bin")]);
   });
+}
+
+/** The same for arm64: Debian's own Node, which is 24 or later in its unstable release, and libudev. */
+export function standInRootForArm64() {
+  return cached(join(cacheDir, "stand-in-sid-arm64"), (root) => {
+    showProgress("Making a stand-in base image for arm64 from Debian's packages");
+    return extractForArm64("sid", ["base-files", "nodejs", "libudev1"], root);
+  });
+}
+
+/** Unpacks arm64 packages and what they depend on. Nothing in them is run, so no emulator is needed. */
+export async function extractForArm64(release: string, packages: string[], root: string) {
+  mkdirSync(join(root, "usr/lib"), { recursive: true });
+  const flags = [
+    "--quiet",
+    "--variant=extract",
+    "--format=directory",
+    "--architectures=arm64",
+    "--skip=check/empty,check/qemu",
+  ];
+  const [mirror] = (await run("apt-get", ["indextargets", "--format", "$(REPO_URI)", "Label: Debian"])).split("\n");
+  const source = `deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] ${mirror} ${release} main`;
+  // mmdebstrap reads none of this machine's apt settings, and a mirror that is a snapshot comes with this one.
+  const setting = (await run("apt-config", ["dump", "Acquire::Check-Valid-Until"])).trim();
+  if (setting) flags.push(`--aptopt=${setting}`);
+  await run(requireProgram("mmdebstrap"), [...flags, `--include=${packages}`, release, root, source]);
+  if (!existsSync(join(root, "lib"))) symlinkSync("usr/lib", join(root, "lib"));
 }

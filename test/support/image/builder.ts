@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { stateDir } from "../control-plane/daemon.ts";
 import { run } from "../control-plane/run.ts";
-import { requireProgram, standInRoot } from "./base.ts";
+import { requireProgram, standInRoot, standInRootForArm64 } from "./base.ts";
 
 export const projectDir = join(import.meta.dirname, "../../..");
 const BASE = "localhost/stand-in-base";
@@ -13,18 +13,34 @@ export async function startBuilder() {
   if (process.getuid?.() !== 0) throw new Error("the image is built in a chroot, which needs root: run under sudo");
   const root = await standInRoot();
   const state = stateDir("hwlabel-image-");
-  const store = ["--storage-driver=vfs", `--root=${state.path}/store`, `--runroot=${state.path}/run`];
-  const env = { ...process.env, BUILDAH_ISOLATION: "chroot" };
-  const buildah = async (...args: string[]) => (await run(program, [...store, ...args], { env })).trim();
+  const store = join(state.path, "storage.conf");
+  writeFileSync(store, `[storage]\ndriver = "vfs"\ngraphroot = "${state.path}/store"\nrunroot = "${state.path}/run"\n`);
+  const env = { ...process.env, BUILDAH_ISOLATION: "chroot", CONTAINERS_STORAGE_CONF: store };
+  const buildah = async (...args: string[]) => (await run(program, args, { env })).trim();
 
-  const base = await buildah("from", "scratch");
-  await buildah("add", "--quiet", base, root, "/");
-  await buildah("config", "--env=PATH=/usr/local/bin:/usr/bin:/bin", base);
-  await buildah("commit", "--quiet", "--rm", base, BASE);
+  async function commitBase(name: string, folder: string, architecture: string) {
+    const base = await buildah("from", "scratch");
+    await buildah("add", "--quiet", base, folder, "/");
+    await buildah("config", "--env=PATH=/usr/local/bin:/usr/bin:/bin", `--arch=${architecture}`, base);
+    await buildah("commit", "--quiet", "--rm", base, name);
+  }
+  await commitBase(BASE, root, "amd64");
   const npmMounts = await shareNpmSettings(state.path);
 
   return {
     buildah,
+    /** Leads any buildah to this store. */
+    env,
+
+    /** Pushes a stand-in base for amd64 and arm64 to a registry, and gives the flags that build on it. */
+    async flagsForBothArchitectures(registry: string) {
+      const [list, pushed] = [`${BASE}-list`, `${registry}/stand-in-base`];
+      await commitBase(`${BASE}-arm64`, await standInRootForArm64(), "arm64");
+      await buildah("manifest", "create", list, `containers-storage:${BASE}`, `containers-storage:${BASE}-arm64`);
+      await buildah("manifest", "push", "--all", "--tls-verify=false", list, `docker://${pushed}`);
+      return [`--build-arg=BASE=${pushed}`, ...npmMounts];
+    },
+
     stop: state.remove,
     /** Builds the project's Dockerfile. */
     build: (name: string, ...flags: string[]) =>
