@@ -68,7 +68,8 @@ async function startHolders({ pods, guest }: TestNode) {
 
 async function idleCpuMs({ guest }: TestNode, seconds: number) {
   const pid = (await guest.exec("ps -o pid,args | awk '/[h]wlabel.js plugin/ { print $1 }'")).trim();
-  const used = async () => Number(await guest.exec(`awk '{ ns += $1 } END { print ns / 1e6 }' /proc/${pid}/task/*/schedstat`));
+  const used = async () =>
+    Number(await guest.exec(`awk '{ ns += $1 } END { print ns / 1e6 }' /proc/${pid}/task/*/schedstat`));
   await sleep(WARM_UP_MS);
   const before = await used();
   await sleep(seconds * 1000);
@@ -89,7 +90,13 @@ const measure: Benchmark = async ({ idleSeconds }) => {
     await node.pods.remove("holders");
     const restarted = await timeReplugs(node, "exits");
     return [
-      ratioFigure(`replug to a running pod's next byte, median of ${REPLUGS}; by a restart`, "ms", followed, restarted, 0.1),
+      ratioFigure(
+        `replug to a running pod's next byte, median of ${REPLUGS}; by a restart`,
+        "ms",
+        followed,
+        restarted,
+        0.1,
+      ),
       ratioFigure(`idle CPU a minute with liveReplug and ${HOLDERS} holders; without`, "ms", idle, idleWithout, 2),
     ];
   } finally {

@@ -25,19 +25,22 @@ scenario("liveReplug with the device plugin API and crun", async (step) => {
   await step("the chart installs", () => rig.install({ api: setup.api, liveReplug: true }));
   await followsItsStick(step, rig, setup);
 
-  await step("without its capabilities the plugin says why, and a marked pod still restarts with its stick", async () => {
-    const securityContext = { capabilities: { drop: ["ALL"], add: ["MKNOD"] } };
-    await rig.install({ api: setup.api, liveReplug: true, securityContext });
-    expect(await podLogs(rig.guest, "hwlabel")).toMatch(/liveReplug cannot work on this node: .*EPERM.*SYS_ADMIN/);
-    expect(await rig.reach("own", OWN_PATHS)).toEqual(["own", "own", "own"]);
+  await step(
+    "without its capabilities the plugin says why, and a marked pod still restarts with its stick",
+    async () => {
+      const securityContext = { capabilities: { drop: ["ALL"], add: ["MKNOD"] } };
+      await rig.install({ api: setup.api, liveReplug: true, securityContext });
+      expect(await podLogs(rig.guest, "hwlabel")).toMatch(/liveReplug cannot work on this node: .*EPERM.*SYS_ADMIN/);
+      expect(await rig.reach("own", OWN_PATHS)).toEqual(["own", "own", "own"]);
 
-    await rig.unplug("own", "stranger");
-    await rig.plug("own", "stranger");
-    expect(await rig.reach("own", OWN_PATHS)).toEqual([FAILS, FAILS, FAILS]);
-    await rig.pods.crash("own");
-    await rig.untilReaches("own", OWN_PATHS, "own");
-    expect(await rig.pods.exec("own", `stat -c %F ${OWN_PATHS[0]}`)).toBe("character special file\n");
-  });
+      await rig.unplug("own", "stranger");
+      await rig.plug("own", "stranger");
+      expect(await rig.reach("own", OWN_PATHS)).toEqual([FAILS, FAILS, FAILS]);
+      await rig.pods.crash("own");
+      await rig.untilReaches("own", OWN_PATHS, "own");
+      expect(await rig.pods.exec("own", `stat -c %F ${OWN_PATHS[0]}`)).toBe("character special file\n");
+    },
+  );
   await clearAway();
 });
 

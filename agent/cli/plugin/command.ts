@@ -22,7 +22,14 @@ import type { Host } from "../host.ts";
 
 type PluginFlags = FlagsAndEnv["flags"] &
   ClusterChoice &
-  Readonly<{ api: PluginApi; kubeletDir: string; runDir: string; cdiDir: string; liveReplug: boolean; cgroupDir: string }>;
+  Readonly<{
+    api: PluginApi;
+    kubeletDir: string;
+    runDir: string;
+    cdiDir: string;
+    liveReplug: boolean;
+    cgroupDir: string;
+  }>;
 
 export async function plugin(flags: PluginFlags, host: Host): Promise<void> {
   const sources = { flags, env: host.env, platform: host.platform, onRead: keepMemoryLowIfLarge };

@@ -31,7 +31,9 @@ for (const systemd of [false, true]) {
   try {
     const readFilters = await installFilterReader(guest);
     const record = async (program: string, pid: number) => {
-      const version = /\d+(\.\d+)?/.exec(await guest.exec(`${program === "systemd" ? "systemctl" : program} --version`));
+      const version = /\d+(\.\d+)?/.exec(
+        await guest.exec(`${program === "systemd" ? "systemctl" : program} --version`),
+      );
       recorded[`${program} ${version?.[0]}`] = (await readFilters(pid)).at(-1).program;
     };
     const pid = await startContainer(guest, "runc", systemd);
@@ -45,4 +47,7 @@ for (const systemd of [false, true]) {
     await guest.stop();
   }
 }
-writeFileSync(join(import.meta.dirname, "../../fixtures/device-filters.json"), `${JSON.stringify(recorded, null, 2)}\n`);
+writeFileSync(
+  join(import.meta.dirname, "../../fixtures/device-filters.json"),
+  `${JSON.stringify(recorded, null, 2)}\n`,
+);

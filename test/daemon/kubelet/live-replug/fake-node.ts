@@ -52,24 +52,24 @@ export async function createFakeNode(config: object) {
   const written = new Map<string, readonly ContainerFile[]>();
   const faults: { bpf?: string; dev?: string; disk?: string } = {};
   const log: string[] = [];
-  const failing = (kind: keyof typeof faults) => {
-    if (faults[kind]) throw new Error(faults[kind]);
-  };
+  function withFault(kind: keyof typeof faults, work) {
+    return (...args) => {
+      if (faults[kind]) throw new Error(faults[kind]);
+      return work(...args);
+    };
+  }
   let now = 0;
   let containers = 0;
   mkdirSync(`${dir}/cgroup/${POD}`, { recursive: true });
 
   function open() {
-    const markers = new Markers(`${dir}/markers`, (path, number) => void (failing("disk"), makeNode(path, number)));
+    const markers = new Markers(`${dir}/markers`, withFault("disk", makeNode));
     const links = new CurrentLinks(`${dir}/links.json`);
     const holders = new Holders({
-      filters: new CgroupFilters({ ...bpf, replace: (...args) => void (failing("bpf"), bpf.replace(...args)) }),
+      filters: new CgroupFilters({ ...bpf, replace: withFault("bpf", bpf.replace) }),
       allocationOf: (marker) => markers.all.get(marker),
       linkOf: (hostPath) => links.get(hostPath),
-      writeFiles(cgroup, _, files) {
-        failing("dev");
-        return !!written.set(cgroup, files);
-      },
+      writeFiles: withFault("dev", (cgroup, _, files) => !!written.set(cgroup, files)),
     });
     const output = new LiveReplug({
       ...{ deviceState: node.deviceState, nodes: node.nodes, markers, links, holders, mounts: [], now: () => now },
@@ -126,7 +126,9 @@ export async function createFakeNode(config: object) {
           [0, 1, 2, 3].filter((minor) => attached.get(cgroup).every((id) => allows(programs[id], `c188:${minor}`))),
         /** The number behind each path that the plugin has written. */
         paths: () =>
-          Object.fromEntries(written.get(cgroup)?.flatMap(({ paths, link }) => paths.map((at) => [at, link?.number])) ?? []),
+          Object.fromEntries(
+            written.get(cgroup)?.flatMap(({ paths, link }) => paths.map((at) => [at, link?.number])) ?? [],
+          ),
         end: () => rmSync(cgroup, { recursive: true }),
       };
     },

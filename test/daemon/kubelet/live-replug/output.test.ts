@@ -98,7 +98,8 @@ test("a container that is still starting is tried again soon, with no warning, a
 });
 
 type Case = Awaited<ReturnType<typeof allocated>> & { holder: { programs: () => Buffer[] } };
-const markerFile = ({ edits }: Case) => `${edits.devices.find(({ number }) => number.startsWith("c4095:")).hostPath}.json`;
+const markerFile = ({ edits }: Case) =>
+  `${edits.devices.find(({ number }) => number.startsWith("c4095:")).hostPath}.json`;
 
 test.each<[string, (setup: Case) => unknown, string]>([
   ["a denied call", ({ fake }) => Object.assign(fake.faults, { bpf: "bpf: EPERM" }), "bpf: EPERM"],
@@ -121,7 +122,9 @@ test.each<[string, (setup: Case) => unknown, string]>([
 
   expect(holder.programs()[0]).toBe(filter);
   expect([holder.paths(), fake.output.isFollowed(share)]).toEqual([{}, false]);
-  expect(fake.log).toEqual([expect.stringMatching(new RegExp(`^liveReplug cannot follow the container 1: .*${reason}`))]);
+  expect(fake.log).toEqual([
+    expect.stringMatching(new RegExp(`^liveReplug cannot follow the container 1: .*${reason}`)),
+  ]);
 });
 
 test("a device is handed out with no marker when the marker cannot be saved", async () => {
