@@ -59,6 +59,8 @@ admissionPolicy:
 # For every workload.
 rbac:
   create: true
+  # A ClusterRole with just the rights that `hwlabel status`, `why` and `devices` need. It is bound to nobody.
+  viewerRole: false
 # A ResourceQuota that limits nothing. Without it GKE refuses the system priority classes.
 priorityQuota: true
 # On every object and pod, and in no selector.

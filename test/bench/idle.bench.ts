@@ -4,7 +4,7 @@ import type { ControlPlane } from "../support/control-plane/control-plane.ts";
 import { waitFor } from "../support/wait.ts";
 import { type Figure, ratioFigure } from "./figure.ts";
 import { RESOURCE, startPlugin } from "./plugin-subject.ts";
-import { cpuMs, createSubject, EMPTY_SCRIPT, memoryMiB, SEND, withCluster } from "./subject.ts";
+import { countRequests, cpuMs, createSubject, EMPTY_SCRIPT, memoryMiB, SEND, withCluster } from "./subject.ts";
 
 const WARM_UP_MS = 60_000;
 
@@ -66,21 +66,6 @@ async function measureIdle(cluster: ControlPlane, seconds: number): Promise<Figu
     empty.kill();
     await Promise.all([agent.stop(), plugin.stop(), dra.stop()]);
   }
-}
-
-/** Starts to count a user's requests, and gives the way to end the count. */
-async function countRequests(cluster: ControlPlane, user: string, seconds: number) {
-  const earlier = (await cluster.audit(user)).length;
-  return async (name: string): Promise<Figure> => {
-    const requests = (await cluster.audit(user)).slice(earlier);
-    const writes = requests.filter((request) => request.write).length;
-    return {
-      name: `${name}: idle requests in ${seconds} s`,
-      measured: `${requests.length}, ${writes} of them writes`,
-      target: "at most 6 an hour, no write",
-      met: requests.length <= (6 * seconds) / 3600 && writes === 0,
-    };
-  };
 }
 
 export default withCluster(measureIdle);

@@ -6,18 +6,25 @@
  * tries, where the default starts at 10 s.
  *
  * Idle CPU is that of the plugin's process, with and then without liveReplug, while the same containers hold one stick.
+ * Its memory and requests are taken with liveReplug. Last, the plugin serves `limits` through DRA.
  */
 import { setTimeout as sleep } from "node:timers/promises";
+import { publishedOn } from "../support/claims.ts";
 import { showProgress } from "../support/control-plane/cache.ts";
+import { NODE } from "../support/guest/kubelet.ts";
 import { startNode, type TestNode } from "../support/guest/node.ts";
-import { consumerSpec, TIMEOUT_MS } from "../support/guest/pods.ts";
+import { consumerSpec, IDLE, TIMEOUT_MS } from "../support/guest/pods.ts";
 import { waitFor } from "../support/wait.ts";
 import { type Benchmark, median, ratioFigure } from "./figure.ts";
 import { OFFERING, RESOURCE } from "./plugin-subject.ts";
+import { countRequests } from "./subject.ts";
 
-const [REPLUGS, HOLDERS] = [Number(process.env.REPLUGS ?? 20), Number(process.env.HOLDERS ?? 50)];
+const [REPLUGS, HOLDERS, STARTS] = [20, 50, 5];
+const IDLE_SECONDS = 90;
 // Longer than the plugin goes on looking after a container's start.
 const WARM_UP_MS = 45_000;
+// The scheduler does not try a pod again within a second or two of turning it down.
+const SCHEDULER_BACKOFF_MS = 3000;
 const LIMITS = { resources: { limits: { [RESOURCE]: 1 } } };
 const WRITE = "printf x >/dev/hwlabel/meter";
 const APPS = {
@@ -38,6 +45,12 @@ async function nextByte({ guest }: TestNode) {
   }
 }
 
+async function timeToByte(node: TestNode, cause: () => Promise<unknown>) {
+  const began = performance.now();
+  await Promise.all([nextByte(node), cause()]);
+  return performance.now() - began;
+}
+
 async function timeReplugs(node: TestNode, app: keyof typeof APPS) {
   await node.pods.create(app, { ...LIMITS, command: ["sh", "-c", APPS[app]] });
   await nextByte(node);
@@ -46,9 +59,7 @@ async function timeReplugs(node: TestNode, app: keyof typeof APPS) {
     await node.guest.unplug("stick");
     // Spread over the kubelet's period, and long enough for the app to fail.
     await sleep(1000 + (round / REPLUGS) * 3000);
-    const pluggedAt = performance.now();
-    await Promise.all([nextByte(node), plug(node)]);
-    times.push(performance.now() - pluggedAt);
+    times.push(await timeToByte(node, () => plug(node)));
   }
   const { restartCount } = (await node.pods.get(app)).status.containerStatuses[0];
   showProgress(`an app that ${app}: ${times.map(Math.round)} ms, with ${restartCount} restarts`);
@@ -66,29 +77,64 @@ async function startHolders({ pods, guest }: TestNode) {
   await waitFor(`${HOLDERS} containers to be followed`, allFollowed, 3 * TIMEOUT_MS);
 }
 
-async function idleCpuMs({ guest }: TestNode, seconds: number) {
+async function measureIdle({ guest, cluster }: TestNode) {
   const pid = (await guest.exec("ps -o pid,args | awk '/[h]wlabel.js plugin/ { print $1 }'")).trim();
   const used = async () =>
     Number(await guest.exec(`awk '{ ns += $1 } END { print ns / 1e6 }' /proc/${pid}/task/*/schedstat`));
   await sleep(WARM_UP_MS);
+  const requests = await countRequests(cluster, "system:serviceaccount:hwlabel:hwlabel-plugin", IDLE_SECONDS);
   const before = await used();
-  await sleep(seconds * 1000);
-  return (((await used()) - before) * 60) / seconds;
+  await sleep(IDLE_SECONDS * 1000);
+  return {
+    cpuMs: (((await used()) - before) * 60) / IDLE_SECONDS,
+    memoryMiB: anonymousMiB(await guest.exec(`cat /proc/${pid}/status`)),
+    requests: await requests("the plugin"),
+  };
 }
 
-const measure: Benchmark = async ({ idleSeconds }) => {
-  const node = await startNode();
+function anonymousMiB(status: string) {
+  return Number(/RssAnon:\s+(\d+)/.exec(status)?.[1]) / 1024;
+}
+
+/** The two take turns. A waiting pod is one that the scheduler has turned down. */
+async function timeStarts(node: TestNode) {
+  const { cluster, guest, pods } = node;
+  const command = ["sh", "-c", `${WRITE}; exec ${IDLE.join(" ")}`];
+  const published = (count: number) =>
+    waitFor("the slice", async () => (await publishedOn(cluster, NODE)).length === count, TIMEOUT_MS);
+  const [present, plugged]: number[][] = [[], []];
+  await node.install({ ...OFFERING, plugin: { enabled: true, api: "dra", extendedResources: true } });
+  for (let round = 0; round < STARTS; round++) {
+    await published(1);
+    present.push(await timeToByte(node, () => pods.create(`present-${round}`, { ...LIMITS, command })));
+    await pods.remove(`present-${round}`);
+    await guest.unplug("stick");
+    await published(0);
+    await pods.create(`waiting-${round}`, { ...LIMITS, command });
+    await waitFor("a waiting pod", async () => (await pods.events(`waiting-${round}`)).includes("FailedScheduling"));
+    await sleep(SCHEDULER_BACKOFF_MS);
+    plugged.push(await timeToByte(node, () => plug(node)));
+    await pods.remove(`waiting-${round}`);
+  }
+  showProgress(`started in ${present.map(Math.round)} ms, and after a plug in ${plugged.map(Math.round)} ms`);
+  return [median(plugged) / 1000, median(present) / 1000] as const;
+}
+
+const measure: Benchmark = async () => {
+  const node = await startNode({ featureGates: "DRAExtendedResource=true" });
   try {
+    const empty = anonymousMiB(await node.guest.exec(`node -p 'fs.readFileSync("/proc/self/status", "utf8")'`));
     await plug(node);
     await install(node, true);
     const followed = await timeReplugs(node, "reopens");
     await startHolders(node);
-    const idle = await idleCpuMs(node, idleSeconds);
+    const idle = await measureIdle(node);
 
     await install(node, false);
-    const idleWithout = await idleCpuMs(node, idleSeconds);
+    const idleWithout = await measureIdle(node);
     await node.pods.remove("holders");
     const restarted = await timeReplugs(node, "exits");
+    const starts = await timeStarts(node);
     return [
       ratioFigure(
         `replug to a running pod's next byte, median of ${REPLUGS}; by a restart`,
@@ -97,7 +143,21 @@ const measure: Benchmark = async ({ idleSeconds }) => {
         restarted,
         0.1,
       ),
-      ratioFigure(`idle CPU a minute with liveReplug and ${HOLDERS} holders; without`, "ms", idle, idleWithout, 2),
+      ratioFigure(
+        `idle CPU a minute with liveReplug and ${HOLDERS} holders; without`,
+        "ms",
+        idle.cpuMs,
+        idleWithout.cpuMs,
+        2,
+      ),
+      ratioFigure("the plugin's anonymous memory then; an empty Node process's", "MiB", idle.memoryMiB, empty, 3.5),
+      idle.requests,
+      ratioFigure(
+        `plug to a waiting pod's first byte through DRA, median of ${STARTS}; its plain start`,
+        "s",
+        ...starts,
+        1.25,
+      ),
     ];
   } finally {
     await node.stop();

@@ -76,3 +76,18 @@ export function cpuMs(pid: number | undefined) {
     Number.parseInt(readFileSync(`/proc/${pid}/task/${task}/schedstat`, "utf8"), 10);
   return readdirSync(`/proc/${pid}/task`).reduce((sum, task) => sum + nanoseconds(task), 0) / 1e6;
 }
+
+/** Starts to count a user's requests, and gives the way to end the count. */
+export async function countRequests(cluster: ControlPlane, user: string, seconds: number) {
+  const earlier = (await cluster.audit(user)).length;
+  return async (name: string): Promise<Figure> => {
+    const requests = (await cluster.audit(user)).slice(earlier);
+    const writes = requests.filter((request) => request.write).length;
+    return {
+      name: `${name}: idle requests in ${seconds} s`,
+      measured: `${requests.length}, ${writes} of them writes`,
+      target: "at most 6 an hour, no write",
+      met: requests.length <= (6 * seconds) / 3600 && writes === 0,
+    };
+  };
+}

@@ -13,8 +13,8 @@ const NATIVE_PACKAGES = ["koffi", "@koromix/koffi-linux-x64", "usb", "node-gyp-b
 const UNUSED = /\/usb\/(libusb|src|prebuilds\/(?!linux-x64).+)$/;
 
 /** Copies the built product and its native modules into the folder `app`. */
-export function copyProduct(app: string) {
-  cpSync(distDir, join(app, "dist"), { recursive: true });
+export function copyProduct(app: string, dist = distDir) {
+  cpSync(dist, join(app, "dist"), { recursive: true });
   for (const name of NATIVE_PACKAGES) {
     cpSync(join(import.meta.dirname, "../../../node_modules", name), join(app, "node_modules", name), {
       recursive: true,

@@ -25,15 +25,15 @@ export async function buildImage(guest: Guest, names: string[], config: object, 
  * The bundle under test, by the name of the Dockerfile's image, for containers that borrow the guest's /usr. The real
  * image takes an emulated machine minutes to load, and this one seconds.
  */
-export function buildThinProduct(guest: Guest) {
+export function buildThinProduct(guest: Guest, name = IMAGE_NAME, dist?: string) {
   const config = {
     Entrypoint: ["node", "/app/dist/hwlabel.js"],
     Cmd: ["run"],
     Env: ["PATH=/usr/sbin:/usr/bin:/app"],
     User: "65532:65532",
   };
-  return buildImage(guest, [IMAGE_NAME], config, (root) => {
-    copyProduct(join(root, "app"));
+  return buildImage(guest, [name], config, (root) => {
+    copyProduct(join(root, "app"), dist);
     for (const tool of ["usb-send", "usb-open"])
       cpSync(join(import.meta.dirname, "files", tool), join(root, "app", tool));
     // NUT wants its user to exist, and ALSA's mixer its group.

@@ -55,10 +55,10 @@ const START_CONTAINERD = `
   until [ -S /run/containerd/containerd.sock ]; do kill -0 $! || { cat /var/log/containerd.log; exit 1; }; sleep 0.3; done`;
 
 // By default it measures every cgroup every ten seconds, which takes much of an emulated processor.
-const START_KUBELET = `
+const startKubeletWith = (featureGates: string) => `
   ${AS_SERVICE}
   kubelet --config /etc/kubelet.json --kubeconfig /etc/kubelet.kubeconfig --node-ip ${GUEST_IP} \\
-    --housekeeping-interval 5m >>/var/log/kubelet.log 2>&1 &
+    --feature-gates=${featureGates} --housekeeping-interval 5m >>/var/log/kubelet.log 2>&1 &
   echo $! >/run/kubelet.pid
   until wget -qO- http://127.0.0.1:10248/healthz; do kill -0 $! || { tail -n 30 /var/log/kubelet.log; exit 1; }; sleep 1; done`;
 
@@ -71,7 +71,7 @@ export async function startKubelet(
   guest: Guest,
   cluster: ControlPlane,
   images: string[] = [],
-  { lendUsr = false, systemd = false } = {},
+  { lendUsr = false, systemd = false, featureGates = "" } = {},
 ) {
   const runtimes = systemd ? ["runc", "crun"] : ["runc"];
   const identity = await cluster.clientCertificate(`system:node:${NODE}`, ["system:nodes"], API_URL);
@@ -88,7 +88,7 @@ export async function startKubelet(
   }
   await guest.exec(START_CONTAINERD);
   for (const archive of [await buildSleeper(guest), ...images]) await importImage(guest, archive);
-  const start = () => guest.exec(START_KUBELET, 300_000);
+  const start = () => guest.exec(startKubeletWith(featureGates), 300_000);
   await start();
   const ready = () => cluster.kubectl(["wait", "--for=condition=Ready", `node/${NODE}`, "--timeout=10s"]);
   await waitFor("the kubelet to register", () => cluster.node(NODE), 300_000)
@@ -122,7 +122,7 @@ async function specWithUsr(guest: Guest) {
   return JSON.stringify(spec);
 }
 
-async function importImage(guest: Guest, archive: string) {
+export async function importImage(guest: Guest, archive: string) {
   cpSync(archive, join(guest.share, "image.tar"));
   await guest.exec("ctr --namespace k8s.io images import /share/image.tar", 600_000);
 }

@@ -16,16 +16,20 @@ const RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses";
 const READY_CONTAINER = "jsonpath={..containerStatuses[?(@.ready==true)].containerID}";
 
 /** A cluster of one node, with the USB buses `usb.0` and `usb2.0`. Its namespace `default` enforces `restricted`. */
-export async function startNode(options: GuestOptions = {}) {
-  const { systemd } = options;
-  const cluster = await startControlPlane({ scheduler: true, controllers: true });
+export async function startNode(options: GuestOptions & { featureGates?: string } = {}) {
+  const { systemd, featureGates } = options;
+  const cluster = await startControlPlane({ scheduler: true, controllers: true, featureGates });
   let started: Guest | undefined;
   const stop = () => Promise.all([started?.stop(), cluster.stop()]);
   try {
     const guest = await startGuest(cluster.port, options);
     started = guest;
     await guest.plug("qemu-xhci", "usb2");
-    const kubelet = await startKubelet(guest, cluster, [await buildThinProduct(guest)], { lendUsr: true, systemd });
+    const kubelet = await startKubelet(guest, cluster, [await buildThinProduct(guest)], {
+      lendUsr: true,
+      systemd,
+      featureGates,
+    });
     if (systemd) await cluster.request("POST", RUNTIME_CLASSES, { metadata: { name: "crun" }, handler: "crun" });
     await cluster.kubectl(["label", "namespace", "default", "pod-security.kubernetes.io/enforce=restricted"]);
     const report = async () =>
@@ -67,9 +71,9 @@ export async function startNode(options: GuestOptions = {}) {
       },
 
       /** Installs or upgrades the chart, and waits for the plugin. The agent, which costs time, runs nowhere. */
-      async install(values: { plugin: object }) {
+      async install(values: { plugin: object }, chart?: string) {
         const plugin = { ...values.plugin, nodeSelector: { "kubernetes.io/os": "linux" } };
-        await release(cluster, { ...values, plugin, nodeSelector: { nowhere: "true" } });
+        await release(cluster, { ...values, plugin, nodeSelector: { nowhere: "true" } }, { chart });
         const rollout = ["rollout", "status", "--namespace=hwlabel", "daemonset/hwlabel-plugin", "--timeout=400s"];
         await cluster.kubectl(rollout).catch(async (error) => {
           throw new Error(`${error.message}\n${await report()}`);

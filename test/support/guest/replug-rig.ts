@@ -26,8 +26,8 @@ const OFFERING = {
 };
 
 /** A node with systemd and containerd 2, and the means to see which stick a pod's path reaches. */
-export async function startReplugRig() {
-  const node = await startNode({ systemd: true });
+export async function startReplugRig(featureGates?: string) {
+  const node = await startNode({ systemd: true, featureGates });
   const { guest, cluster, pods } = node;
   const everPlugged = new Set<Stick>();
   let words = 0;
@@ -59,7 +59,8 @@ export async function startReplugRig() {
     pidOf,
     reach,
 
-    install: (plugin: object) => node.install({ ...OFFERING, plugin: { enabled: true, ...plugin } }),
+    install: (plugin: object, values: object = {}, chart?: string) =>
+      node.install({ ...OFFERING, ...values, plugin: { enabled: true, ...plugin } }, chart),
 
     /** The sticks get the lowest free tty numbers, in this order. */
     async plug(...sticks: Stick[]) {
@@ -78,10 +79,10 @@ export async function startReplugRig() {
         const resources = { limits: { [`hwlabel/${name}`]: 1 } };
         return pods.create(name, { resources, ...container }, { runtimeClassName, ...spec });
       }
-      const claim = `${name}-${runtime}`;
       const requests = [request(name, name, name === "coral" ? undefined : bySerial(name))];
-      await cluster.request("POST", CLAIMS, { metadata: { name: claim }, spec: { devices: { requests } } });
-      const resourceClaims = [{ name, resourceClaimName: claim }];
+      const metadata = { generateName: `${name}-` };
+      const claim = await cluster.request("POST", CLAIMS, { metadata, spec: { devices: { requests } } });
+      const resourceClaims = [{ name, resourceClaimName: claim.metadata.name }];
       const resources = { claims: [{ name }] };
       return pods.create(name, { resources, ...container }, { runtimeClassName, resourceClaims, ...spec });
     },

@@ -1,0 +1,97 @@
+// An upgrade from the release 9be8d87 while pods hold devices, under each API, and then a reboot. All share one guest.
+import { afterAll, afterEach, beforeAll, expect } from "vitest";
+import { chartWithPlugin } from "../manifests/helm.ts";
+import { buildRelease } from "../promises/build-release.ts";
+import { stateDir } from "../support/control-plane/daemon.ts";
+import { buildThinProduct } from "../support/guest/images.ts";
+import { importImage, NODE } from "../support/guest/kubelet.ts";
+import { POLL, type ReplugRig, type Setup, startReplugRig } from "../support/guest/replug-rig.ts";
+import { OWN_PATHS } from "../support/guest/replug-steps.ts";
+import { runHwlabel } from "../support/product.ts";
+import { scenario } from "../support/scenario.ts";
+
+const RELEASED = { repository: "localhost/released", tag: "9be8d87" };
+const ALL_OWN = OWN_PATHS.map(() => "own");
+
+let rig: ReplugRig;
+
+beforeAll(async () => {
+  rig = await startReplugRig("DRAExtendedResource=true,ResourceHealthStatus=true");
+  const source = stateDir("hwlabel-release-");
+  const dist = await buildRelease(RELEASED.tag, source.path);
+  await importImage(rig.guest, await buildThinProduct(rig.guest, `${RELEASED.repository}:${RELEASED.tag}`, dist));
+  source.remove();
+});
+afterAll(() => rig?.stop());
+afterEach(async ({ task }) => {
+  if (task.result?.state === "fail") console.error(await rig.report());
+});
+
+const hwlabel = async (...args: string[]) =>
+  (await runHwlabel(args, { env: { KUBECONFIG: rig.cluster.kubeconfig } })).stdout;
+const annotation = async () => (await rig.cluster.node(NODE)).metadata.annotations["hwlabel/allocations"] ?? "";
+
+for (const api of ["device-plugin", "dra"] as const) {
+  scenario(`a holder keeps its stick through an upgrade from 9be8d87, with ${api}`, async (step) => {
+    const setup: Setup = { api, runtime: "runc" };
+    let container: string;
+
+    await step("the released plugin gives a pod its stick", async () => {
+      await rig.plug("own", "stranger");
+      await rig.install({ api }, { image: RELEASED }, chartWithPlugin);
+      await rig.createHolder("own", setup);
+      container = await rig.pods.running("own");
+      expect(await rig.reach("own", OWN_PATHS)).toEqual(ALL_OWN);
+      expect(await annotation()).not.toMatch(/"pod":"own"/);
+    });
+
+    await step("after the upgrade the same container has it, and the annotation names the pod", async () => {
+      await rig.install({ api });
+      await expect.poll(annotation, POLL).toMatch(/"pod":"own"/);
+      expect(await rig.reach("own", OWN_PATHS)).toEqual(ALL_OWN);
+      expect(await rig.pods.running("own")).toBe(container);
+    });
+
+    await step("a replug that renumbers the stick is reported, and a restart gets the stick back", async () => {
+      await rig.unplug("own", "stranger");
+      await rig.plug("stranger", "own");
+      await expect.poll(() => hwlabel("why", "own"), POLL).toContain("can no longer reach it");
+      await rig.pods.crash("own");
+      expect(await rig.reach("own", OWN_PATHS)).toEqual(ALL_OWN);
+      await expect.poll(() => hwlabel("why", "own"), POLL).not.toContain("can no longer reach it");
+      await rig.pods.remove("own");
+      await rig.unplug("own", "stranger");
+      await expect.poll(annotation, POLL).not.toMatch(/"pod":"own"/);
+    });
+  });
+}
+
+scenario("with extendedResources, one line of limits is served by DRA", async (step) => {
+  const health = async () =>
+    JSON.stringify((await rig.pods.get("own")).status.containerStatuses[0].allocatedResourcesStatus);
+
+  await step("a bare pod waits for its stick, and then opens it", async () => {
+    await rig.install({ api: "dra", extendedResources: true });
+    await rig.pods.create("own", { resources: { limits: { "hwlabel/own": 1 } } });
+    await expect.poll(() => rig.pods.events("own"), POLL).toContain("FailedScheduling");
+    await rig.plug("own", "stranger");
+    expect(await rig.reach("own", OWN_PATHS)).toEqual(ALL_OWN);
+    expect((await rig.pods.get("own")).status.extendedResourceClaimStatus).toBeDefined();
+  });
+
+  await step("the same pod has its stick after a reboot", async () => {
+    const { metadata } = await rig.pods.get("own");
+    await rig.kubelet.reboot(rig.guest.renumberUsb);
+    expect(await rig.reach("own", OWN_PATHS)).toEqual(ALL_OWN);
+    expect(await rig.pods.get("own")).toMatchObject({ metadata: { uid: metadata.uid }, status: { phase: "Running" } });
+    await rig.pods.remove("own");
+  });
+
+  await step("the status of a pod with a claim shows its device's health", async () => {
+    await rig.createHolder("own", { api: "dra", runtime: "runc" });
+    await rig.pods.running("own");
+    await expect.poll(health, POLL).toContain('"Healthy"');
+    await rig.unplug("own");
+    await expect.poll(health, POLL).toContain('"Unhealthy"');
+  });
+});
