@@ -64,7 +64,7 @@ export function parseInventory(text: string | undefined): Inventory | "absent" |
 export function formatInventory({ groups, omitted, departures }: Inventory): string {
   const json = JSON.stringify({
     version: VERSION,
-    devices: groups.map(itemOf),
+    devices: groups.map(annotationItem),
     omitted: omitted || undefined,
     departures: departures.length > 0 ? departures.map(departureItem) : undefined,
   });
@@ -75,7 +75,7 @@ export function departureItem({ entry, ...fields }: Departure): object {
   return { ...entry, ...fields };
 }
 
-export function itemOf({ entry, count }: Group): object {
+export function annotationItem({ entry, count }: Group): object {
   return { fingerprint: fingerprint(entry), ...entry, count: count > 1 ? count : undefined };
 }
 

@@ -18,9 +18,9 @@ export interface ListWatch<Item, Kept> {
 }
 
 export interface InformerHandler {
-  /** What is kept has changed, or the mirror is current again after a failure. */
+  /** What is kept has changed, or the informer is current again after a failure. */
   readonly onChange: () => void;
-  /** The mirror keeps trying. An expired watch is routine, and is not reported. */
+  /** The informer keeps trying. An expired watch is routine, and is not reported. */
   readonly onError: (error: unknown) => void;
 }
 

@@ -30,7 +30,7 @@ export class EarlierOutputs {
   }
 
   /** What may have given the key another value than the one it has, under the given spelling of it. */
-  rivalsOf(key: string, spelling = key): Possibility[] {
+  possibilitiesFor(key: string, spelling = key): Possibility[] {
     const known = this.values.get(key);
     return [...this.#keyLengths]
       .flatMap((length) => (length > spelling.length ? [] : (this.#possible.get(spelling.slice(0, length)) ?? [])))

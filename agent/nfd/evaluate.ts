@@ -132,7 +132,9 @@ function finalLabels(labels: EarlierOutputs, earlier: EarlierOutputs, warn: Warn
   for (const [key, { value, rule }] of [...labels.values].sort(([a], [b]) => compareText(a, b))) {
     const leaveOut = (reason: string): void => warn(rule, `left out the label ${quoted(key)}: ${reason}`);
     if (
-      [key, shortKey(key)].flatMap((spelling) => labels.rivalsOf(key, spelling)).some(({ doubt }) => doubt === "unseen")
+      [key, shortKey(key)]
+        .flatMap((spelling) => labels.possibilitiesFor(key, spelling))
+        .some(({ doubt }) => doubt === "unseen")
     )
       continue;
     if (isDeniedKey(key)) {
@@ -143,11 +145,11 @@ function finalLabels(labels: EarlierOutputs, earlier: EarlierOutputs, warn: Warn
       leaveOut(`the value ${quoted(value)} is not supported; only ${FROM_EARLIER_RULE}NAME is`);
     } else {
       const name = value.slice(FROM_EARLIER_RULE.length);
-      const [found, blockingPods] = [earlier.values.get(name), earlier.rivalsOf(name)];
-      const skipped = blockingPods.find(({ doubt }) => doubt === "unsupported")?.rule;
+      const [found, possibilities] = [earlier.values.get(name), earlier.possibilitiesFor(name)];
+      const skipped = possibilities.find(({ doubt }) => doubt === "unsupported")?.rule;
       if (skipped) leaveOut(`its value may come from rule ${quoted(skipped.name)}, whose result is unknown`);
-      else if (blockingPods.length === 0 && found) final.set(key, found.value);
-      else if (blockingPods.length === 0) leaveOut(`no rule set ${quoted(name)}`);
+      else if (possibilities.length === 0 && found) final.set(key, found.value);
+      else if (possibilities.length === 0) leaveOut(`no rule set ${quoted(name)}`);
     }
   }
   return final;

@@ -19,9 +19,10 @@ export function earlierMatcher(earlier: EarlierOutputs): Matcher {
 function matchValue(earlier: EarlierOutputs, name: string, expression: Expression): TermMatch {
   const value = earlier.values.get(name)?.value;
   const holds = passes(expression, value);
-  const blockingPods = earlier.rivalsOf(name);
-  const contrary = blockingPods.filter(
-    (rival) => holds !== (rival.value === undefined ? expression.ifPresent : tryPasses(expression, rival.value)),
+  const possibilities = earlier.possibilitiesFor(name);
+  const contrary = possibilities.filter(
+    (possibility) =>
+      holds !== (possibility.value === undefined ? expression.ifPresent : tryPasses(expression, possibility.value)),
   );
   if (contrary.length > 0) return undecided(quoted(name), contrary);
   const subject = `rule.matched ${quoted(name)}`;
@@ -30,7 +31,7 @@ function matchValue(earlier: EarlierOutputs, name: string, expression: Expressio
     verdict: "yes",
     detail: describeValue(subject, value),
     elements: [element(name, value ?? "")],
-    partial: strongest(blockingPods.map((rival) => rival.doubt)),
+    partial: strongest(possibilities.map((possibility) => possibility.doubt)),
   };
 }
 

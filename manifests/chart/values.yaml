@@ -125,7 +125,8 @@ plugin:
   extraEnv: []
   extraVolumes: []
   extraVolumeMounts: []
-# The kubelet's --root-dir. Empty: /var/lib/kubelet, or /var/lib/k0s/kubelet on k0s.
+# The kubelet's --root-dir. Empty: /var/lib/kubelet. On k0s, set /var/lib/k0s/kubelet: the chart finds that by itself only
+# where Helm is told the cluster's full version, which Argo CD and `helm template` may not be.
 kubeletDir: ""
 # For dra: a folder in which the runtime looks for CDI specs. Empty: /var/run/cdi.
 cdiDir: ""

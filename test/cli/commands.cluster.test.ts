@@ -145,7 +145,7 @@ describe("devices and rule", () => {
     await machine.once();
     const { stdout } = await asAdmin("devices", "--node", machine.name);
     expect(stdout).toMatch(
-      /0403:6001 .* 00123456 +1-2 +ftdi_sio +\/dev\/serial\/by-id\/usb-FTDI_FT232R_USB_UART_00123456-if00-port0\n/,
+      /0403:6001 .* 00123456 +1-2 +ftdi_sio +\/dev\/serial\/by-id\/usb-FTDI_FT232R_USB_UART_00123456-if00-port0 +-\n/,
     );
     for (const filter of [["zigbee"], ["--name=zigbee"], ["--id=0x1CF1:*"], ["conbee"]]) {
       const { devices } = JSON.parse((await asAdmin("devices", "-o", "json", ...filter)).stdout);

@@ -12,7 +12,7 @@ const node = (name: string, version: number, step = `${version}`) => ({
 const list = (version: number, ...items: object[]) =>
   answer(200, {}, JSON.stringify({ metadata: { resourceVersion: `${version}` }, items }));
 
-/** A mirror of a server that gives these answers. `undefined` is a watch that the test speaks on. */
+/** An informer of a server that gives these answers. `undefined` is a watch that the test speaks on. */
 async function start(...answers: (Mishap | undefined)[]) {
   const asked: string[] = [];
   let watch: Parameters<Mishap>[1] | undefined;

@@ -3,7 +3,7 @@ import { UsageError } from "../../text/errors.ts";
 import { didYouMean } from "../../text/nearest.ts";
 import { quoted } from "../../text/printable.ts";
 import { isMapping, type Path, valueAt } from "../yaml/data.ts";
-import { type Manifest, placeOf } from "../yaml/manifest.ts";
+import { locationOf, type Manifest } from "../yaml/manifest.ts";
 import { formatPath } from "../yaml/path.ts";
 import { controllersOf, releasesIn } from "./app-template.ts";
 import { fieldOf, findObjects, type ManifestObject } from "./objects.ts";
@@ -55,7 +55,7 @@ function refuseFile(resources: readonly ManifestObject[], file: string, { contro
 function checkKind(resource: ManifestObject): void {
   const { manifest, path, kind } = resource;
   const refuse = (problem: string): never => {
-    throw new UsageError(`${placeOf(manifest, [...path, "kind"])}: kind: ${problem}`);
+    throw new UsageError(`${locationOf(manifest, [...path, "kind"])}: kind: ${problem}`);
   };
   if (kind === "" && fieldOf(resource, "apiVersion")) refuse("missing; give one, such as Deployment or HelmRelease");
   const meant = isCustom(resource) ? ["HelmRelease"] : [...POD_SPECS.keys(), "HelmRelease"];
@@ -99,6 +99,6 @@ function checkCreatable(resource: ManifestObject, steps: Path, creates: boolean,
   if (creates && creatable && !hint) return;
   const remedy = creatable ? `; to create it, give --path ${formatPath([...steps, key])}` : "; check --path";
   throw new UsageError(
-    `${placeOf(manifest, path)}: there is no ${formatPath(path.slice(0, depth + 1))}${hint || remedy}`,
+    `${locationOf(manifest, path)}: there is no ${formatPath(path.slice(0, depth + 1))}${hint || remedy}`,
   );
 }

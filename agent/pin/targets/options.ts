@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { UsageError } from "../../text/errors.ts";
 import { type Edit, hasEntries, isMapping, type Path, valueAt } from "../yaml/data.ts";
-import { type Manifest, placeOf } from "../yaml/manifest.ts";
+import { locationOf, type Manifest } from "../yaml/manifest.ts";
 import { formatPath } from "../yaml/path.ts";
 import { checkShape, type Shape } from "../yaml/shape.ts";
 
@@ -48,7 +48,7 @@ export function setOption(manifest: Manifest, holder: OptionsMapping, key: strin
   const shared = [...defaults.path, key];
   if (key === "affinity" && isMapping(own)) {
     const problem = `an empty affinity cancels ${formatPath(shared)} from version 4 of the chart on, but not before`;
-    throw new UsageError(`${placeOf(manifest, path)}: ${problem}; remove it, or give it a value`);
+    throw new UsageError(`${locationOf(manifest, path)}: ${problem}; remove it, or give it a value`);
   }
   if (defaults.exclusive) return { path: shared, value };
   return { path, value, note: `${formatPath(shared)} is copied, since ${formatPath(path)} takes its place` };

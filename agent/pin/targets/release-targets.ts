@@ -2,7 +2,7 @@ import { referenceTo } from "../../scheduling/cluster/pod.ts";
 import { UsageError } from "../../text/errors.ts";
 import { nearest } from "../../text/nearest.ts";
 import { hasEntries, type Path, startsWith, valueAt } from "../yaml/data.ts";
-import { placeOf } from "../yaml/manifest.ts";
+import { locationOf } from "../yaml/manifest.ts";
 import { formatPath } from "../yaml/path.ts";
 import { controllersOf, controllerTarget, isOverlay, mergesPodOptions, type Release } from "./app-template.ts";
 import { chooseOne } from "./choose.ts";
@@ -25,7 +25,7 @@ const OTHER_VALUES = [
 export function chosenController(release: Release, name: string | undefined): Target {
   const { resource, valuesPath } = release;
   const heading = (): string =>
-    placeOf(resource.manifest, [...valuesPath, "controllers"]) + (resource.name ? `: ${referenceTo(resource)}` : "");
+    locationOf(resource.manifest, [...valuesPath, "controllers"]) + (resource.name ? `: ${referenceTo(resource)}` : "");
   const names = controllersOf(release);
   if (names.length === 0) {
     throw new UsageError(`${heading()}: ${formatPath(valuesPath)} has no enabled controller; pin the values that do`);
@@ -39,7 +39,7 @@ export function releaseTargetAt(release: Release, path: Path, choice: Choice): T
   const refuse = (reason: string): never => {
     const remedy = "leave out --path, and pin edits where the chart reads";
     const ignored = formatPath([...path, choice.key]);
-    throw new UsageError(`${placeOf(resource.manifest, path)}: app-template ignores ${ignored}${reason}; ${remedy}`);
+    throw new UsageError(`${locationOf(resource.manifest, path)}: app-template ignores ${ignored}${reason}; ${remedy}`);
   };
   if (!startsWith(path, valuesPath)) {
     return resource.kind === "HelmRelease" && !path.includes("postRenderers") ? refuse("") : undefined;

@@ -1,7 +1,7 @@
 import type { LabelSelector, Labels } from "../../labels/selector.ts";
 import type { Rollout } from "../edits/rollout.ts";
 import type { Path } from "../yaml/data.ts";
-import { placeOf } from "../yaml/manifest.ts";
+import { locationOf } from "../yaml/manifest.ts";
 import type { ManifestObject } from "./objects.ts";
 import type { OptionEdit, OptionsMapping } from "./options.ts";
 
@@ -56,5 +56,5 @@ export interface Change {
 
 /** How an error about a target begins. */
 export function headingOf({ resource, title, pod }: Target, path: Path = [...pod.path, "affinity"]): string {
-  return `${placeOf(resource.manifest, path)}: ${title}`;
+  return `${locationOf(resource.manifest, path)}: ${title}`;
 }

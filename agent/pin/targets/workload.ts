@@ -3,7 +3,7 @@ import { referenceTo } from "../../scheduling/cluster/pod.ts";
 import { UsageError } from "../../text/errors.ts";
 import type { Rollout } from "../edits/rollout.ts";
 import { hasEntries, isMapping, itemsOf, type Path, stringOrEmpty, valueAt } from "../yaml/data.ts";
-import { placeOf } from "../yaml/manifest.ts";
+import { locationOf } from "../yaml/manifest.ts";
 import { formatPath } from "../yaml/path.ts";
 import { checkShape, LABELS_SHAPE, SELECTOR, type Shape } from "../yaml/shape.ts";
 import { fieldOf, type ManifestObject } from "./objects.ts";
@@ -30,7 +30,7 @@ export function workloadTargets(resource: ManifestObject, choice: Choice): Targe
   const specPath = [...path, ...steps];
   if (isMapping(valueAt(manifest.data, specPath))) return [targetAt(resource, specPath, choice)];
   if (isCustom(resource)) return [];
-  throw new UsageError(`${placeOf(manifest, specPath)}: ${formatPath(specPath)}: a ${kind} needs a pod spec here`);
+  throw new UsageError(`${locationOf(manifest, specPath)}: ${formatPath(specPath)}: a ${kind} needs a pod spec here`);
 }
 
 /** A custom resource may share a built-in kind's name, but its group has a dot. */

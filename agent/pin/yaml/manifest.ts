@@ -81,7 +81,7 @@ function yamlStarts(text: string): number[] {
 }
 
 /** `file:line` of the value at a path, or of the nearest one above it that is written out. It parses: keep it for errors. */
-export function placeOf(manifest: Manifest, path: Path): string {
+export function locationOf(manifest: Manifest, path: Path): string {
   const { root, keyOf } = parseTree(manifest);
   let node = root;
   let offset = node?.range[0] ?? 0;

@@ -3,7 +3,7 @@ import { isAlias, isMap, isScalar, isSeq, type ParsedNode, type YAMLMap } from "
 import { Failure, UsageError } from "../../text/errors.ts";
 import { hasEntries, isMapping, type Mapping, valueAt } from "./data.ts";
 import { Lines } from "./lines.ts";
-import { dataOf, type Manifest, placeOf } from "./manifest.ts";
+import { dataOf, locationOf, type Manifest } from "./manifest.ts";
 import { styleOf } from "./render.ts";
 import { applySplices, complete, extend, fill, replace, type Splice, type YamlCollection } from "./splice.ts";
 import { inherited, isMerge, parseTree } from "./tree.ts";
@@ -18,7 +18,7 @@ export interface Rewrite {
 export function rewrite(manifest: Manifest, wanted: unknown): Rewrite {
   const planned = plan(manifest, wanted);
   if (readsAs(manifest, applySplices(manifest.text, planned.splices), wanted)) return planned;
-  const place = placeOf(manifest, []);
+  const place = locationOf(manifest, []);
   throw new Failure(
     `${place}: cannot edit this layout safely; write the pod's part in plain block style and try again`,
   );

@@ -3,7 +3,7 @@ import { UsageError } from "../../text/errors.ts";
 import { didYouMean } from "../../text/nearest.ts";
 import { quoted } from "../../text/printable.ts";
 import { isMapping, type Path, Unfilled, Verbatim, valueAt } from "./data.ts";
-import { type Manifest, placeOf } from "./manifest.ts";
+import { locationOf, type Manifest } from "./manifest.ts";
 import { formatPath } from "./path.ts";
 
 /** A string, any value, one of some words, a list, or a mapping in which `*` stands for every other key. */
@@ -35,7 +35,7 @@ export function checkShape(manifest: Manifest, path: Path, shape: Shape, optiona
   const value = valueAt(manifest.data, path);
   if (shape === "any" || (optional && (value === undefined || value === null))) return;
   const refuse = (problem: string, at = path): never => {
-    throw new UsageError(`${placeOf(manifest, at)}: ${formatPath(at)}: ${problem}`);
+    throw new UsageError(`${locationOf(manifest, at)}: ${formatPath(at)}: ${problem}`);
   };
   const expected = (what: string, remedy = ""): never => refuse(`expected ${what}, got ${describe(value)}${remedy}`);
 

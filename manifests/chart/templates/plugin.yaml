@@ -4,9 +4,10 @@
 {{- $kubelet := include "hwlabel.kubeletDir" . -}}
 {{- $cdi := .Values.cdiDir | default "/var/run/cdi" | clean -}}
 {{- /* The plugin tells the kubelet and the runtime of paths, so each folder has the same one in the pod. */ -}}
+{{- /* With a wrong kubeletDir the plugin must still start, as it is the one that says so. */ -}}
 {{- $folders := list
       (dict "name" "registry" "path" (print $kubelet "/plugins_registry/hwlabel") "type" "DirectoryOrCreate")
-      (dict "name" "pod-resources" "path" (print $kubelet "/pod-resources") "type" "Directory" "readOnly" true)
+      (dict "name" "pod-resources" "path" (print $kubelet "/pod-resources") "type" "DirectoryOrCreate" "readOnly" true)
       (dict "name" "run" "path" "/run/hwlabel" "type" "DirectoryOrCreate") -}}
 {{- if $dra }}{{ $folders = append $folders (dict "name" "cdi" "path" $cdi "type" "DirectoryOrCreate") }}{{ end -}}
 token: true

@@ -35,6 +35,13 @@ test("a second plugin on a node is refused and harms nothing, and one that is st
   expect(readdirSync(`${dir}/plugins_registry/hwlabel`)).toEqual([".record.json"]);
 });
 
+test("in a folder that is not the kubelet's, the plugin names the chart's value that sets it", async () => {
+  const { dir, args } = await createNode();
+  const plugin = startHwlabel([...args, `--kubelet-dir=${dir}/elsewhere`]);
+  onTestFinished(() => void plugin.stop("SIGKILL"));
+  expect(await plugin.waitForLog(/does not answer/)).toMatchObject({ msg: expect.stringContaining("kubeletDir") });
+});
+
 test.each(["closed", "on a full disk"])("the plugin goes on while its log is %s", async (state) => {
   const { kubelet, offer, args } = await createNode();
   const stderr = state === "closed" ? "pipe" : openSync("/dev/full", "w");

@@ -5,7 +5,8 @@ import type { Allocation } from "./allocations.ts";
 import type { Share } from "./shares.ts";
 
 const POLL_MS = 2000;
-const NO_LIST = "the kubelet's pod-resources socket does not answer, so every holder is assumed to be still there";
+const NO_LIST =
+  "the kubelet's pod-resources socket does not answer, so every holder is assumed to be still there; check the chart's kubeletDir, or --kubelet-dir";
 
 /** Keeps the allocations in line with the kubelet's list. A pod's exit causes kernel events, so this runs soon after one. */
 export class HolderSync implements Output {

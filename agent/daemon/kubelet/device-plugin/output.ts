@@ -62,7 +62,7 @@ export class DevicePluginOutput implements Output {
       status.logOnce(`unwatched ${resource}`, "warn", []);
     } else if (now() - since < UNWATCHED_MS) this.#unwatchedSince.set(served, since);
     else {
-      const message = `no kubelet has asked for ${resource}; is it running, and does it watch ${socketFolder}? See --kubelet-dir`;
+      const message = `no kubelet has asked for ${resource}; is it running, and does it watch ${socketFolder}? Check the chart's kubeletDir, or --kubelet-dir`;
       status.logOnce(`unwatched ${resource}`, "warn", [message]);
       this.#unwatchedSince.delete(served);
       served.socket.close();

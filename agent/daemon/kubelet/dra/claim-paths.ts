@@ -5,7 +5,7 @@ import { containerPaths, type PlacedFile } from "../container/container-paths.ts
 import type { SlottedFile } from "../discovery/contents.ts";
 import { filesHeld, type OfferedDevice } from "../discovery/device-registry.ts";
 
-export interface ClaimedDevice {
+export interface PreparedDevice {
   readonly allocation: Allocation;
   readonly device: OfferedDevice;
 }
@@ -16,7 +16,7 @@ type SlotPaths = NonNullable<Allocation["paths"]>;
  * Chooses the paths that a claim keeps from then on, by device key. Devices of one name are numbered in the order of the
  * claim's requests, past the paths that its sibling claims have. A claim made from `limits` is numbered by container.
  */
-export function choosePaths(claimed: readonly ClaimedDevice[], offers: readonly Offer[]): Map<string, SlotPaths> {
+export function choosePaths(claimed: readonly PreparedDevice[], offers: readonly Offer[]): Map<string, SlotPaths> {
   const chosen = new Map<string, SlotPaths>();
   for (const group of groupBy(claimed, ({ allocation }) => allocation.requester ?? "").values()) {
     // A device that an earlier container shares already has its paths.
@@ -43,7 +43,7 @@ export function choosePaths(claimed: readonly ClaimedDevice[], offers: readonly 
  * A device's files at the claim's paths. The kernel's name for a file is added as it is now, since programs look it up
  * in /sys, unless the claim or a sibling has `reserved` that path.
  */
-export function placeClaimed({ allocation, device }: ClaimedDevice, reserved: ReadonlySet<string>): PlacedFile[] {
+export function placeClaimed({ allocation, device }: PreparedDevice, reserved: ReadonlySet<string>): PlacedFile[] {
   const given = filesHeld(device, allocation.slots).filter(({ slot }) => allocation.paths?.[slot]);
   return given.map((file) => {
     const current = [kernelPathOf(file) ?? []].flat().filter((path) => !reserved.has(path));

@@ -117,7 +117,7 @@ export class DraOutput implements Output {
       this.#sockets.set(driver, served);
       if (!served.socket.registered && now() - served.since > UNREGISTERED_MS)
         troubles.push(
-          `no kubelet has registered the driver ${driver}; is it running, and does it watch ${socketFolder}? See --kubelet-dir`,
+          `no kubelet has registered the driver ${driver}; is it running, and does it watch ${socketFolder}? Check the chart's kubeletDir, or --kubelet-dir`,
         );
       await served.socket
         .open()

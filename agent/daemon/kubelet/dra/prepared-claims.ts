@@ -6,7 +6,7 @@ import type { Allocator, ShareRequest } from "../allocation/allocator.ts";
 import type { DeviceState } from "../device-state.ts";
 import type { CdiFolder } from "./cdi-folder.ts";
 import { cdiSpec, refusingSpec } from "./cdi-spec.ts";
-import { type ClaimedDevice, choosePaths, lastingPathsOf, placeClaimed } from "./claim-paths.ts";
+import { choosePaths, lastingPathsOf, type PreparedDevice, placeClaimed } from "./claim-paths.ts";
 import type { StartMarks } from "./start-marks.ts";
 
 /** The other claims of a container, by UID or by a share that they hold. */
@@ -99,7 +99,7 @@ export class PreparedClaims {
   }
 
   /** The first call for a claim chooses its paths, and records them. */
-  #withPaths(allocations: readonly Allocation[]): ClaimedDevice[] {
+  #withPaths(allocations: readonly Allocation[]): PreparedDevice[] {
     const { deviceState } = this.parts;
     const claimed = allocations.flatMap((allocation) => {
       const device = deviceState.shares?.get(allocation.id)?.device;
