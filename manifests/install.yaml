@@ -1,5 +1,5 @@
 # Rendered from manifests/chart by `npm run manifests`.
-# The image localhost/hwlabel is a placeholder: replace it with the one that you built and pushed (docs/install.md).
+# The image localhost/hwlabel is a placeholder: replace it with the one that you built and pushed (docs/guides/install.md).
 apiVersion: v1
 kind: Namespace
 metadata:

@@ -35,7 +35,7 @@ offer: []
 # - {name: gpu-nvidia, atLeast: 8, nodes: {pool: a3}}
 expect: []
 # Also read DeviceRule objects: off, names, or offers. With offers, whoever may create one can give a host device to a
-# pod. See docs/device-rules.md.
+# pod. See docs/guides/device-rules.md.
 deviceRules: "off"
 # NodeFeatureRules: a file's text (--set-file nfdRules=rules.yaml), or a list of objects.
 nfdRules: null
@@ -106,10 +106,10 @@ plugin:
   enabled: false
   # device-plugin, or dra. dra needs Kubernetes 1.34, and CDI on every node: containerd 2, containerd 1.7 with
   # enable_cdi = true, or CRI-O. A runtime without CDI starts the pod with no device, and reports nothing.
-  # See docs/claims.md, also before you change this.
+  # See docs/guides/claims.md, also before you change this.
   api: device-plugin
   # Keeps a running container on its own device through a replug. The plugin then gets hostPID, the host's cgroups,
-  # SYS_ADMIN, NET_ADMIN and SYS_PTRACE. See docs/replug.md.
+  # SYS_ADMIN, NET_ADMIN and SYS_PTRACE. See docs/guides/replug.md.
   liveReplug: false
   # With dra: also serve `limits: {hwlabel/NAME: 1}`, so that such pods survive a reboot. Empty: on from Kubernetes 1.36.
   # Before that it needs the feature gate DRAExtendedResource.

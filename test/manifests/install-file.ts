@@ -2,7 +2,7 @@ import { parse } from "yaml";
 import { renderChart } from "./helm.ts";
 
 const HEAD = `# Rendered from manifests/chart by \`npm run manifests\`.
-# The image localhost/hwlabel is a placeholder: replace it with the one that you built and pushed (docs/install.md).
+# The image localhost/hwlabel is a placeholder: replace it with the one that you built and pushed (docs/guides/install.md).
 apiVersion: v1
 kind: Namespace
 metadata:

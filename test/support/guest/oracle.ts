@@ -1,6 +1,6 @@
 import type { Guest } from "./guest.ts";
 
-// From docs/labels.md, and on purpose not imported from the agent.
+// From docs/reference/labels.md, and on purpose not imported from the agent.
 const USB_CLASSES: Record<number, string> = {
   1: "audio",
   2: "communications",
