@@ -1,6 +1,7 @@
-# A libusb program, such as rtl_433, finds its receiver under /dev/bus/usb and can open no other. The chart's values need:
-#   plugin: {enabled: true}
-#   offer: [rtl-sdr]
+# rtl_433 finds its receiver under /dev/bus/usb, and can open no other. docs/recipes/sdr.md has the chart's values.
+# Build this Dockerfile, push it to your registry, and name it below:
+#   FROM debian:12-slim
+#   RUN apt-get update && apt-get install --yes --no-install-recommends rtl-433
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -22,7 +23,8 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: rtl-433
-          image: registry.k8s.io/pause:3.10 # your image here
+          image: registry.example.com/rtl-433
+          command: [rtl_433, -F, json]
           resources:
             limits: {hwlabel/rtl-sdr: 1}
           securityContext:

@@ -1,6 +1,4 @@
-# Zigbee2MQTT with its stick, under the restricted profile. The chart's values need:
-#   plugin: {enabled: true}
-#   offer: [zigbee]
+# Zigbee2MQTT with its stick, under the restricted profile. docs/recipes/zigbee2mqtt.md has the chart's values.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
