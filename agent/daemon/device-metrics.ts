@@ -18,8 +18,12 @@ export class DeviceMetrics implements Output {
   #config: Config | undefined;
 
   constructor(status: Status) {
-    this.#devices = status.gauge("devices", "Devices found by the last scan.", "bus");
-    this.#named = status.gauge("named_devices", "Devices of each name that the last complete scan found.", "name");
+    this.#devices = status.gauge("devices", "Devices in the last scan, by bus: usb, pci or subsystem.", "bus");
+    this.#named = status.gauge(
+      "named_devices",
+      "Devices of each name in the last complete scan, with no grace.",
+      "name",
+    );
     this.#arrivals = status.counter(
       "device_arrivals_total",
       "Arrivals of devices of each name, quick replugs too.",

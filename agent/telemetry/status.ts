@@ -10,8 +10,8 @@ export class Status {
   hotplug = false;
   configValid = true;
   readonly registry = new Registry();
-  readonly #errors = this.counter("errors_total", "Failures.", "kind");
-  readonly #scans = this.counter("scans_total", "Scans made.", "result");
+  readonly #errors = this.counter("errors_total", "Failures, by kind: scan, api, config or event.", "kind");
+  readonly #scans = this.counter("scans_total", "Scans, by result: complete or incomplete.", "result");
   readonly #scanSeconds = new Histogram({
     name: "hwlabel_scan_duration_seconds",
     help: "How long scans took.",

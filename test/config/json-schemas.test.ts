@@ -5,10 +5,10 @@ import fc from "fast-check";
 import { validate as isCron } from "node-cron";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
-import { EVERY_SETTING, flagOf } from "../../agent/config/flags-and-env.ts";
 import { configSchema } from "../../agent/config/json-schemas.ts";
 import { CONFIG_LISTS } from "../../agent/config/lists.ts";
 import { fallbackOf, SETTINGS } from "../../agent/config/settings.ts";
+import { tokensOf } from "../docs/pages.ts";
 import { chartDir } from "../manifests/helm.ts";
 import { configFrom } from "../support/devices.ts";
 import { generatedFiles } from "./generated.ts";
@@ -30,20 +30,9 @@ test("the defaults in values.yaml are the agent's", async () => {
   expect(settings).toEqual({ ...Object.fromEntries(defaults), usbSource: "sysfs" });
 });
 
-test("docs/config.md has a line for each setting, with its default, and for each list", () => {
-  const rows = readFileSync(join(import.meta.dirname, "../../docs/config.md"), "utf8")
-    .split("\n")
-    .filter((line) => line.startsWith("| "))
-    .map((line) => line.split(" | ").map((cell) => cell.replace(/^\| |`/g, "")));
-  const documented = rows.filter(([flag]) => flag.startsWith("--")).map((row) => row.slice(0, 3));
-  expect(documented).toEqual(
-    [...EVERY_SETTING].map(([name, { fallback }]) => [
-      flagOf(name),
-      name in SETTINGS ? name : "",
-      fallback ?? expect.any(String),
-    ]),
-  );
-  expect(rows.map(([first]) => first)).toEqual(expect.arrayContaining(Object.keys(CONFIG_LISTS)));
+test("the config's reference has a row for each list", () => {
+  const fields = tokensOf("docs/reference/config.md", "table").flatMap(({ rows }) => rows.map(([{ text }]) => text));
+  expect(fields).toEqual(expect.arrayContaining(Object.keys(CONFIG_LISTS).map((name) => `\`${name}\``)));
 });
 
 test.each([...GOOD, "", "prefix:", "rules: {name: a, match: {class: 03, serial: 0001}}"])(

@@ -1,5 +1,4 @@
-// follow heals an app on a real kubelet. test/system/plugin.test.ts has the swap as one of its steps, and
-// test/matrix/follow.test.ts runs all of this alone.
+// follow heals an app on a real kubelet, for test/matrix/follow.test.ts.
 import { expect } from "vitest";
 import type { TestNode } from "../support/guest/node.ts";
 import { consumerSpec, TIMEOUT_MS } from "../support/guest/pods.ts";

@@ -2,21 +2,9 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { objectsIn, renderChart } from "../manifests/helm.ts";
-import { cacheDir, cached } from "../support/control-plane/cache.ts";
 import { run } from "../support/control-plane/run.ts";
-import { which } from "../support/control-plane/tools.ts";
+import { findDebianProgram } from "../support/debian-program.ts";
 import { scratchDir } from "../support/scratch.ts";
-
-/** From PATH, or else unpacked from Debian's package, whose installation would start a server. */
-async function findPromtool() {
-  const download = "{ apt-get -qq download promtool || apt-get -qq download prometheus; }";
-  const unpack = `mkdir "$0" && cd "$0" && ${download} && dpkg-deb -x ./*.deb . && rm ./*.deb`;
-  const fetch = (draft: string) =>
-    run("sh", ["-c", unpack, draft]).catch((cause) => {
-      throw new Error("promtool is missing: put it on PATH, or run apt-get update on Debian", { cause });
-    });
-  return which("promtool") ?? join(await cached(join(cacheDir, "prometheus"), fetch), "usr/bin/promtool");
-}
 
 // An hour of samples, a minute apart.
 const CASES = {
@@ -78,5 +66,6 @@ test("each alert fires for the node that has its fault, and for no other", async
   const cwd = scratchDir();
   writeFileSync(join(cwd, "rules.json"), JSON.stringify(spec));
   writeFileSync(join(cwd, "tests.json"), JSON.stringify({ rule_files: ["rules.json"], tests }));
-  expect(await run(await findPromtool(), ["test", "rules", "tests.json"], { cwd })).toContain("SUCCESS");
+  const promtool = await findDebianProgram("promtool", "promtool", "prometheus");
+  expect(await run(promtool, ["test", "rules", "tests.json"], { cwd })).toContain("SUCCESS");
 });

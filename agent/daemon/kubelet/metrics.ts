@@ -18,11 +18,12 @@ export function registerMetrics(
     name: string,
     help: string,
     read: (name: string) => Sample[],
+    labelNames = ["name"],
   ): void => {
     const metric: Gauge | Counter = new Kind({
       name: `hwlabel_plugin_${name}`,
       help,
-      labelNames: ["name", "state"],
+      labelNames,
       registers: [registry],
       collect() {
         metric.reset();
@@ -40,10 +41,16 @@ export function registerMetrics(
       ({ id, resource }) => (resource === `${deviceState.prefix}/${name}` && keyOfShare(id)) || [],
     );
 
-  family(Gauge, "devices", "Offered devices.", (name) => [
-    [usable(name).length, { state: "healthy" }],
-    [devices(name).length - usable(name).length, { state: "unhealthy" }],
-  ]);
+  family(
+    Gauge,
+    "devices",
+    "Offered devices, by state: healthy or unhealthy.",
+    (name) => [
+      [usable(name).length, { state: "healthy" }],
+      [devices(name).length - usable(name).length, { state: "unhealthy" }],
+    ],
+    ["name", "state"],
+  );
   family(Gauge, "holders", "Shares that pods hold.", (name) => [[heldKeys(name).length]]);
   family(Gauge, "stranded_holders", "Held shares whose device is away or unusable.", (name) => {
     const keys = new Set(usable(name));

@@ -44,7 +44,10 @@ export class NodeReconciler implements Output {
     this.#writer = new NodeWriter(node, this.#planner, status, clock);
     this.#gauges = {
       labels: status.gauge("labels", "Labels that the last scan gave."),
-      lastSuccess: status.gauge("last_success_timestamp_seconds", "When the Node last agreed with a complete scan."),
+      lastSuccess: status.gauge(
+        "last_success_timestamp_seconds",
+        "When the Node last agreed with a complete scan. It moves at least every five minutes.",
+      ),
     };
   }
 
