@@ -75,7 +75,6 @@ describe.each(RECIPES)("the recipe %s", (name) => {
     const { values, workload } = recipe(name);
     const asked = textOf(`manifests/examples/${workload}`).match(/hwlabel\/[\w-]+(?=: 1)/g);
     const { offers, stderr } = await scan("--values", JSON.stringify(values));
-    console.log(JSON.stringify(offers), stderr);
     expect(stderr).toBe("");
     expect(offers.filter(({ devices }) => devices.length).map(({ resource }) => resource)).toEqual(asked);
   });
