@@ -77,7 +77,6 @@ for (const api of ["device-plugin", "dra"]) {
         { ...privileged, volumeMounts: [{ name: "usb", mountPath: "/dev/bus/usb" }] },
         { ...AS_ROOT, volumes: [{ name: "usb", hostPath: { path: "/dev/bus/usb" } }] },
       );
-      console.log(api, await opens("mounting"));
       expect(await opens("mounting")).toContain(listed("probe")[0]);
       expect(await onHost()).toBe(before);
     });

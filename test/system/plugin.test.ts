@@ -75,7 +75,7 @@ async function stickAfterRestart(pod: string) {
 }
 
 scenario("the device plugin hands sticks to restricted pods on a real kubelet", async (step) => {
-  await step("the README's tour goes from a plugged stick to a restricted pod that has it open", async () => {
+  await step("a plugged stick gets its label, and a Deployment's restricted pod opens it", async () => {
     // QEMU emulates no stick that the catalog knows.
     await release(node.cluster, { rules: [{ name: "zigbee", extend: true, match: { usb: "0403:6001" } }] });
     await plug("zigbee", "2");

@@ -59,13 +59,15 @@ export async function startNode(options: GuestOptions & { featureGates?: string 
 
       unplugSerial: (...ids: string[]) => changeTtys(-ids.length, () => Promise.all(ids.map(guest.unplug))),
 
-      /** Applies a file of manifests/examples, with an idle program for its image and an empty folder for its volume. */
+      /** Applies a file of manifests/examples, with the guest's programs for its images and empty folders for its claims. */
       applyExample(file: string, edit = (text: string) => text) {
         const objects = objectsIn(edit(readFileSync(join(manifestsDir, "examples", file), "utf8")));
-        for (const pod of objects.map(({ spec }) => spec.template?.spec ?? spec).filter((spec) => spec.containers)) {
-          Object.assign(pod.containers[0], { image: IMAGE_NAME, command: IDLE });
+        for (const pod of objects.map(({ spec }) => spec?.template?.spec ?? spec).filter((spec) => spec?.containers)) {
+          pod.containers = pod.containers.map((container) => ({ command: IDLE, ...container, image: IMAGE_NAME }));
           pod.terminationGracePeriodSeconds = 1;
-          pod.volumes &&= pod.volumes.map(({ name }) => ({ name, emptyDir: {} }));
+          pod.volumes &&= pod.volumes.map((each) =>
+            each.persistentVolumeClaim ? { name: each.name, emptyDir: {} } : each,
+          );
         }
         return cluster.kubectl(["apply", "--filename=-"], objects.map((object) => JSON.stringify(object)).join(""));
       },
