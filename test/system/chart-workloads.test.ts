@@ -97,7 +97,8 @@ test("the roles and the accounts can be left out, and the policies then name the
   );
   expect(objectsIn(text).filter(({ kind }) => /Role|ServiceAccount/.test(kind))).toEqual([]);
   expect(text.match(/(?<=serviceAccountName: ).*/g)?.sort()).toEqual(["a", "b", "c"]);
-  expect(text.match(/(?<='system:serviceaccount:)[^']*/g)).toEqual(["hwlabel:a", "hwlabel:a", "hwlabel:b"]);
+  // The agent has a policy for its Node and one for Events, and the plugin one for its Node and one for slices.
+  expect(text.match(/(?<='system:serviceaccount:hwlabel:)[^']*/g)?.sort()).toEqual(["a", "a", "b", "b"]);
 });
 
 test.each([
