@@ -1,6 +1,7 @@
 import { defineConfig } from "vitest/config";
 
-const SLOW = { testTimeout: 600_000, hookTimeout: 900_000, fileParallelism: false };
+// An emulated guest keeps about one core busy, so two files run at a time, and after the quicker projects.
+const SLOW = { testTimeout: 600_000, hookTimeout: 900_000, maxWorkers: 2, sequence: { groupOrder: 1 } };
 
 export default defineConfig({
   test: {
