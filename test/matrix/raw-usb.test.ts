@@ -7,7 +7,7 @@ import { scenario } from "../support/scenario.ts";
 const IDS = { probe: "1209:0001", gauge: "1209:0002", scope: "1209:0003", private: "1209:0004" };
 type Name = keyof typeof IDS;
 const OFFERED = ["probe", "gauge", "scope"] as const;
-const AS_ROOT = { securityContext: {} };
+const AS_ROOT = { securityContext: { runAsUser: 0 } };
 
 let node: TestNode;
 

@@ -141,7 +141,7 @@ scenario("real programs open their devices in restricted pods", async (step) => 
     const level = "pod-security.kubernetes.io/enforce=privileged";
     await node.cluster.kubectl(["label", "--overwrite", "namespace", "default", level]);
     const container = { ...asksFor("printer"), securityContext: { privileged: true } };
-    await node.pods.create("privileged", container, { securityContext: {} });
+    await node.pods.create("privileged", container, { securityContext: { runAsUser: 0 } });
     expect((await openWithLibusb(node, "privileged")).opened).toEqual(["03f0:002a PRINTER1"]);
   });
 });
