@@ -11,6 +11,7 @@ import { runHwlabel } from "../support/product.ts";
 import { scenario } from "../support/scenario.ts";
 
 const RELEASED = { repository: "localhost/released", tag: "9be8d87" };
+const KUBELET_CHECKPOINT = "/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint";
 const ALL_OWN = OWN_PATHS.map(() => "own");
 
 let rig: ReplugRig;
@@ -70,8 +71,18 @@ scenario("with extendedResources, one line of limits is served by DRA", async (s
   const health = async () =>
     JSON.stringify((await rig.pods.get("own")).status.containerStatuses[0].allocatedResourcesStatus);
 
-  await step("a bare pod waits for its stick, and then opens it", async () => {
+  // While a Node still lists a former device plugin's resource, even at 0, the scheduler of 1.34 does not ask DRA for it.
+  await step("the manual's command takes the device plugin's resource off the Node", async () => {
     await rig.install({ api: "dra", extendedResources: true });
+    const status = async () => (await rig.cluster.node(NODE)).status;
+    await expect.poll(() => rig.guest.exec(`cat ${KUBELET_CHECKPOINT}`), POLL).not.toContain("hwlabel/own");
+    await expect.poll(async () => (await status()).capacity["hwlabel/own"] ?? "0", POLL).toBe("0");
+    const patch = '{"status": {"capacity": {"hwlabel/own": null}}}';
+    await rig.cluster.kubectl(["patch", "node", NODE, "--subresource=status", "-p", patch]);
+    await expect.poll(async () => Object.keys((await status()).allocatable), POLL).not.toContain("hwlabel/own");
+  });
+
+  await step("a bare pod waits for its stick, and then opens it", async () => {
     await rig.pods.create("own", { resources: { limits: { "hwlabel/own": 1 } } });
     await expect.poll(() => rig.pods.events("own"), POLL).toContain("FailedScheduling");
     await rig.plug("own", "stranger");
