@@ -28,7 +28,8 @@ RUN case "$TARGETARCH" in \
  && find . -type d -empty -delete \
  && ls usb/prebuilds/*/*.node @koromix/koffi-linux-"$cpu"/*/koffi.node
 
-FROM $BASE
+# Without this flag, Buildah 1.28 keeps the platform of the stage before, and puts an amd64 Node in the arm64 image.
+FROM --platform=$TARGETPLATFORM $BASE
 LABEL org.opencontainers.image.title=hwlabel \
       org.opencontainers.image.description="Labels Kubernetes Nodes with their USB, PCI and other devices, and hands them to pods" \
       org.opencontainers.image.licenses=Apache-2.0

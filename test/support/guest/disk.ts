@@ -13,10 +13,10 @@ const PACKAGES = [
   ...["libudev1", "dash", "containernetworking-plugins", "apparmor"],
 ];
 // What users run on their devices. The packages' full dependencies would bring daemons, Perl and Ghostscript.
-const PROGRAMS = ["nut-server", "rtl-sdr", "cups", "v4l-utils", "alsa-utils", "libdrm-tests"];
+const PROGRAMS = ["nut-server", "nut-client", "rtl-sdr", "cups", "v4l-utils", "alsa-utils", "libdrm-tests"];
 const PROGRAM_LIBRARIES = [
   ...["libusb-1.0-0", "librtlsdr0", "libcups2", "libv4l-0", "libasound2", "libdrm2"],
-  ...["libnss3", "libwrap0"],
+  ...["libnss3", "libwrap0", "libupsclient6"],
 ];
 // Debian 12's containerd has no CDI, by which a claim's devices reach a container.
 const RUNTIME = { release: "trixie", packages: ["containerd", "runc", "libc6", "libseccomp2"] };
