@@ -123,7 +123,10 @@ test("follow lists again when its watch has expired, and sees what it missed", a
   const watches = async () => (await cluster.audit(account.user)).filter(({ verb }) => verb === "watch").length;
   const before = await watches();
   const follow = await startFollow(account.kubeconfig);
-  await waitFor("every watch", async () => (await watches()) >= before + KINDS.length);
+  // Kubernetes before 1.34 does not serve DRA's kinds.
+  const lists = await Promise.allSettled(KINDS.map((kind) => cluster.request("GET", SOURCES[kind].path)));
+  const served = lists.filter(({ status }) => status === "fulfilled").length;
+  await waitFor("every watch", async () => (await watches()) >= before + served);
   // Paused, it sees only watches that ended cleanly, and resumes from a version older than the new server's cache.
   process.kill(follow.pid, "SIGSTOP");
   try {
