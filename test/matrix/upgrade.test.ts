@@ -75,7 +75,7 @@ scenario("with extendedResources, one line of limits is served by DRA", async (s
   await step("the manual's command takes the device plugin's resource off the Node", async () => {
     await rig.install({ api: "dra", extendedResources: true });
     const status = async () => (await rig.cluster.node(NODE)).status;
-    await expect.poll(() => rig.guest.exec(`cat ${KUBELET_CHECKPOINT}`), POLL).not.toContain("hwlabel/own");
+    await expect.poll(() => rig.guest.exec(`cat ${KUBELET_CHECKPOINT} || true`), POLL).not.toContain("hwlabel/own");
     await expect.poll(async () => (await status()).capacity["hwlabel/own"] ?? "0", POLL).toBe("0");
     const patch = '{"status": {"capacity": {"hwlabel/own": null}}}';
     await rig.cluster.kubectl(["patch", "node", NODE, "--subresource=status", "-p", patch]);

@@ -75,9 +75,10 @@ export async function startGuest(apiPort: number, { builtIn = [], systemd = fals
       async reboot() {
         // Otherwise a reset ends QEMU, so that a kernel panic fails a test at once.
         await hardware.qmp("set-action", { reboot: "reset" });
-        await exec(
-          "kill -KILL -1 || true; sync; echo u >/proc/sysrq-trigger; until grep -q ' / ext4 ro' /proc/mounts; do usleep 50000; done",
-        );
+        // The disk has no journal, so all is stopped first, but for the shell that runs these jobs.
+        await exec(`
+          kill -STOP -1; kill -CONT $PPID
+          sync; echo u >/proc/sysrq-trigger; until grep -q ' / ext4 ro' /proc/mounts; do usleep 50000; done`);
         await Promise.all([untilBooted(), hardware.qmp("system_reset")]);
         await hardware.qmp("set-action", { reboot: "shutdown" });
       },
