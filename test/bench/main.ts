@@ -21,23 +21,21 @@ if (unknown) {
   process.exit(2);
 }
 
-// No target of these depends on elapsed time, so they run during the idle window. Each list is worked through in order.
-const SIDE_BY_SIDE = [["idle"], ["churn"], ["fleet", "limits"]];
+// No target of these depends on elapsed time, so they run during the idle window.
+const SIDE_BY_SIDE = ["idle", "churn", "limits"];
 
 const chosen = positionals.length > 0 ? positionals : BENCHMARKS;
 if (!process.send) console.log(`Node ${process.version}, ${cpus().length} x ${cpus()[0].model}`);
 if (chosen.length === 1) await measure(chosen[0]);
 else {
-  await Promise.all(SIDE_BY_SIDE.map((names) => measureInTurn(names.filter((name) => chosen.includes(name)))));
-  await measureInTurn(chosen.filter((name) => !SIDE_BY_SIDE.flat().includes(name)));
+  await Promise.all(chosen.filter((name) => SIDE_BY_SIDE.includes(name)).map(measureApart));
+  for (const name of chosen.filter((each) => !SIDE_BY_SIDE.includes(each))) await measureApart(name);
 }
 
 /** Each gets a process of its own, so that none can hold up another's event loop. */
-async function measureInTurn(names: string[]) {
-  for (const name of names) {
-    const [code] = await once(fork(import.meta.filename, [name, `--idle-seconds=${values["idle-seconds"]}`]), "exit");
-    if (code !== 0) process.exitCode = 1;
-  }
+async function measureApart(name: string) {
+  const [code] = await once(fork(import.meta.filename, [name, `--idle-seconds=${values["idle-seconds"]}`]), "exit");
+  if (code !== 0) process.exitCode = 1;
 }
 
 async function measure(name: string) {
