@@ -20,7 +20,9 @@ export async function timeCommand(cluster: ControlPlane, args: string[], maxSeco
     env: { KUBECONFIG: cluster.kubeconfig },
     stdio: ["ignore", "pipe", "inherit", "pipe"],
   });
-  const [output, usage, [code]] = await Promise.all([text(child.stdout), text(child.stdio[3]), once(child, "close")]);
+  const ended = once(child, "close");
+  const [output, usage, [code, signal]] = await Promise.all([text(child.stdout), text(child.stdio[3]), ended]);
+  if (!usage) throw new Error(`hwlabel ${args.join(" ")} ended abruptly, with ${signal ?? `the code ${code}`}`);
   const seconds = (performance.now() - began) / 1000;
   const { maxRSS, userCPUTime, systemCPUTime } = JSON.parse(usage);
   const [mebibytes, cpuSeconds] = [maxRSS / 1024, (userCPUTime + systemCPUTime) / 1e6];

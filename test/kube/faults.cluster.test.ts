@@ -4,6 +4,7 @@ import { OwnNode } from "../../agent/daemon/node/own-node.ts";
 import { recordEvent } from "../../agent/kube/requests/events.ts";
 import { ADAPTER_LABELS, createMachine, SENSOR, SENSOR_LABELS, useControlPlane } from "../support/agent.ts";
 import { AGENT_RULES } from "../support/control-plane/api.ts";
+import { run } from "../support/control-plane/run.ts";
 import { type Fault, startFaultProxy, startRelay } from "../support/fault-proxy.ts";
 import { scratchFile } from "../support/scratch.ts";
 import { waitFor } from "../support/wait.ts";
@@ -241,4 +242,20 @@ test("an Event with a key is recorded once however often it is sent, and kubectl
   }
   const described = await cluster.kubectl(["describe", "node", name]);
   expect(described.match(/\w+\\u009b/g)?.sort()).toEqual(["one\\u009b", "two\\u009b"]);
+});
+
+test("closing the client as a reply arrives does not crash Node when garbage is collected next", async () => {
+  const script = `
+    import { connectToCluster } from "./agent/kube/client.ts";
+    const list = async () => {
+      const client = await connectToCluster({}, process.env);
+      return client.request("GET", "/api/v1/namespaces").finally(() => client.close());
+    };
+    const { kind } = await list();
+    for (let ticks = 0; ticks < 20; ticks++) await new Promise(process.nextTick).then(() => gc());
+    setImmediate(console.log, kind);`;
+  // glibc then overwrites freed memory, so that a use of it cannot go unnoticed.
+  const env = { KUBECONFIG: cluster.kubeconfig, MALLOC_PERTURB_: "165", GLIBC_TUNABLES: "glibc.malloc.tcache_count=0" };
+  const args = ["--expose-gc", "--import=tsx", "--input-type=module", "--eval", script];
+  expect(await run(process.execPath, args, { env })).toBe("NamespaceList\n");
 });

@@ -48,7 +48,8 @@ async function secure(plain: Socket, name: string, options: ConnectionOptions, s
 
 function endedBy(signal: AbortSignal, socket: Socket): Socket {
   if (signal.aborted) socket.destroy(signal.reason);
-  signal.addEventListener("abort", () => socket.destroy(signal.reason));
+  // A reply is handled inside the socket's own read. Node crashes if it is destroyed and collected before that returns.
+  signal.addEventListener("abort", () => setImmediate(() => socket.destroy(signal.reason)));
   // Whoever is using the socket hears of an error too.
   return socket.on("error", () => {});
 }
