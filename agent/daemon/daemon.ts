@@ -58,8 +58,10 @@ export async function runDaemon(parts: DaemonParts): Promise<void> {
     request: () => config.current.scan,
     onUsbAdd: (announced) => {
       const device = scanner.noteUsbArrival(announced);
-      if (device && config.current.scan.usbSource === "sysfs")
-        guarded(() => parts.onUsbArrival?.(device, config.current));
+      const { onUsbArrival } = parts;
+      if (!device || !onUsbArrival || config.current.scan.usbSource !== "sysfs") return false;
+      guarded(() => onUsbArrival(device, config.current));
+      return true;
     },
   });
 

@@ -7,7 +7,8 @@ import { listenToKernel } from "./netlink.ts";
 
 export interface HotplugParts {
   readonly request: () => Pick<ScanRequest, "subsystems" | "modules">;
-  readonly onUsbAdd: (device: UsbDevice) => void;
+  /** Says whether the device is being labelled from this event alone. */
+  readonly onUsbAdd: (device: UsbDevice) => boolean;
   readonly wake: () => void;
   readonly status: Status;
   readonly signal: AbortSignal;
@@ -15,6 +16,8 @@ export interface HotplugParts {
 
 // A disk's last child, or a driver that udev has to load, comes about a second after the device.
 const SETTLE_MS = 1500;
+// A USB device's drivers bind in a burst of events. Scanning at each would take the processor from its label's patch.
+const BURST_MS = 50;
 // A single change with no event proves nothing, since a scan can see a change just before its event arrives.
 const UNANNOUNCED_CHANGES = 2;
 
@@ -22,14 +25,16 @@ const UNANNOUNCED_CHANGES = 2;
 export class Hotplug {
   #listening = false;
   #settleTimer: NodeJS.Timeout | undefined;
+  #burstTimer: NodeJS.Timeout | undefined;
   #eventWhileSettling = false;
+  #eventInBurst = false;
   #eventSinceScan = false;
   #unannounced = 0;
   #lastDevices: string | undefined;
   #warnedOfPolling = false;
 
   constructor(private readonly parts: HotplugParts) {
-    parts.signal.addEventListener("abort", () => clearTimeout(this.#settleTimer));
+    parts.signal.addEventListener("abort", () => [this.#settleTimer, this.#burstTimer].forEach(clearTimeout));
   }
 
   async listen(): Promise<void> {
@@ -61,10 +66,11 @@ export class Hotplug {
       // From a USB device's `add` to its `bind` the kernel holds its lock, so a scan would only wait for that.
       if (subsystem === "usb" && message.startsWith("add@")) {
         const device = announcedDevice(message);
-        if (device) this.parts.onUsbAdd(device);
+        if (device && this.parts.onUsbAdd(device)) this.#foldBurst();
       } else scanNow = true;
     }
-    if (scanNow) this.parts.wake();
+    if (scanNow && this.#burstTimer) this.#eventInBurst = true;
+    else if (scanNow) this.parts.wake();
     if (relevant) this.#scanWhenSettled();
   };
 
@@ -81,6 +87,14 @@ export class Hotplug {
     this.#lastDevices = devices;
     if (this.#unannounced < UNANNOUNCED_CHANGES) this.parts.status.hotplug = true;
     else this.#fallBackToPolling("devices change with no kernel event, as happens in a user namespace or a sandbox");
+  }
+
+  #foldBurst(): void {
+    this.#burstTimer ??= setTimeout(() => {
+      this.#burstTimer = undefined;
+      if (this.#eventInBurst) this.parts.wake();
+      this.#eventInBurst = false;
+    }, BURST_MS);
   }
 
   /** Further events do not postpone this scan, or a flapping device would prevent it. They add one more. */

@@ -90,6 +90,20 @@ describe("kernel events", () => {
     expect(wake).toHaveBeenCalledTimes(3);
   });
 
+  test("that follow a device which is being labelled lead to one scan, which a flapping device cannot postpone", async () => {
+    const { hotplug, wake, onUsbAdd } = setUp();
+    onUsbAdd.mockReturnValue(true);
+    const plug = [event("add", "pci0/usb1/1-2", "usb"), event("bind", "pci0/usb1/1-2", "usb")];
+    hotplug.handle(plug, false);
+    await vi.advanceTimersByTimeAsync(30);
+    hotplug.handle(plug, false);
+    expect(wake).not.toHaveBeenCalled();
+    await vi.advanceTimersByTimeAsync(30);
+    expect(wake).toHaveBeenCalledOnce();
+    hotplug.handle([event("remove", "pci0/usb1/1-2", "usb")], false);
+    expect(wake).toHaveBeenCalledTimes(2);
+  });
+
   test("of a USB device that no driver binds still lead to a scan", async () => {
     const { hotplug, wake } = setUp();
     hotplug.handle([event("add", "pci0/usb1/1-2", "usb")], false);
