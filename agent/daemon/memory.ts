@@ -10,6 +10,11 @@ export function keepMemoryLow(): void {
   for (const flag of FLAGS) setFlagsFromString(flag);
 }
 
+/** Listing a large cluster makes garbage so fast that V8 would grow its heap by hundreds of megabytes. The code stays optimised. */
+export function growHeapSlowly(): void {
+  for (const flag of ["--semi-space-growth-factor=1", "--heap-growing-percent=50"]) setFlagsFromString(flag);
+}
+
 /** With V8's defaults, parsing a large config peaks past the chart's memory limit. A slower start is the lesser cost. */
 export function keepMemoryLowIfLarge(files: readonly TextFile[]): void {
   if (files.reduce((length, { text }) => length + text.length, 0) > LARGE_FILES) keepMemoryLow();

@@ -1,5 +1,5 @@
-import { setFlagsFromString } from "node:v8";
 import { duration as readDuration } from "../../config/settings.ts";
+import { growHeapSlowly } from "../../daemon/memory.ts";
 import { FollowController } from "../../follow/controller.ts";
 import { connectToCluster } from "../../kube/client.ts";
 import type { ClusterChoice } from "../../kube/kubeconfig/cluster-access.ts";
@@ -25,8 +25,7 @@ export async function follow(options: FollowOptions, host: Host): Promise<void> 
   };
   const log = createLogger(options.logLevel, host.tell);
   const client = await connectToCluster(options, host.env);
-  // Listing a large cluster makes garbage so fast that V8 would grow its heap past the chart's limit.
-  for (const flag of ["--semi-space-growth-factor=1", "--heap-growing-percent=50"]) setFlagsFromString(flag);
+  growHeapSlowly();
   log.info(settings, "started");
   await new FollowController(client, settings, log).run(host.signal).finally(() => client.close());
 }

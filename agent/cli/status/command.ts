@@ -1,4 +1,4 @@
-import { keepMemoryLow } from "../../daemon/memory.ts";
+import { growHeapSlowly } from "../../daemon/memory.ts";
 import { connectToCluster } from "../../kube/client.ts";
 import type { ClusterChoice } from "../../kube/kubeconfig/cluster-access.ts";
 import { statusReport } from "../../status/report.ts";
@@ -14,8 +14,7 @@ interface StatusFlags extends ClusterChoice, StatusScope {
 
 export async function status(flags: StatusFlags, host: Host): Promise<void> {
   const client = await connectToCluster(flags, host.env);
-  // Each page of a list is megabytes of garbage, which V8's defaults would let pile up.
-  keepMemoryLow();
+  growHeapSlowly();
   const input = await readStatusInput(client, flags).finally(() => client.close());
   const report = statusReport(input);
   const { nodes, ...lists } = { ...report, problems: report.problems.map(({ foldKey, ...problem }) => problem) };
