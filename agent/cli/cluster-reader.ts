@@ -18,6 +18,9 @@ const OPTIONAL = new Set([
   "resourceslices",
 ]);
 
+// As kubectl's. The server takes longer over more pages, and a command has no pod's memory limit to keep to.
+const PAGE_SIZE = "500";
+
 /** Reads the cluster for `status` and `why`, and remembers what the user may not read. */
 export class ClusterReader {
   /** Resources, as an RBAC rule names them. */
@@ -46,7 +49,8 @@ export class ClusterReader {
   ): Promise<Kept[] | undefined> {
     return this.attempt(resource, async () => {
       const kept: Kept[] = [];
-      for await (const item of this.client.list<Item>(path, { query })) kept.push(keep(item));
+      const details = { query: { limit: PAGE_SIZE, ...query } };
+      for await (const item of this.client.list<Item>(path, details)) kept.push(keep(item));
       return kept;
     });
   }

@@ -43,12 +43,17 @@ export function hangUp(message: string): Error {
   return Object.assign(new Error(message), { code: "ECONNRESET" });
 }
 
+// With HTTP/2's default of 64 KiB, a page of a list would wait for dozens of round trips.
+const WINDOW_BYTES = 1024 * 1024;
+
 export class Http2Connection implements Connection {
   readonly pinged = true;
   readonly #session: ClientHttp2Session;
 
   constructor(socket: Socket, { server }: Route, pingMs: number) {
-    const session = connect(server.origin, { createConnection: () => socket });
+    const settings = { initialWindowSize: WINDOW_BYTES };
+    const session = connect(server.origin, { createConnection: () => socket, settings });
+    session.setLocalWindowSize(WINDOW_BYTES);
     // Each open stream reports the error too.
     this.#session = session.on("error", () => {});
     let answered = true;
