@@ -43,6 +43,8 @@ export async function measureStatus(cluster: ControlPlane, nodes = NODES): Promi
   await store(cluster, pods, (index) => troubledPod(index, nodes));
   const figures: Figure[] = [];
   for (const flags of [[], ["-o", "json"]]) {
+    // With etcd 3.4.16 the server lists pods from its cache only if a pod was the last thing to change.
+    await store(cluster, 1, (index) => troubledPod(index, nodes));
     const { code, output, figure } = await timeCommand(cluster, ["status", ...flags], MAX_SECONDS);
     const found = flags.length > 0 ? JSON.parse(output).problems.length : foldedCount(output);
     // Every pod of an even Node has lost its stick, or waits for it.
