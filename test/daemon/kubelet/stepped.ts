@@ -47,6 +47,7 @@ export async function createStepped(dir: string, content: object, sysfsRoot = `$
       config = await load(next);
     },
 
+    /** Await an allocation's `saved` first. Unlike a killed process, the old plugin would go on writing. */
     restart() {
       Object.assign(stepped, open());
     },

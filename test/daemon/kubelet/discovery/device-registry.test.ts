@@ -42,6 +42,7 @@ test.each([undefined, ["serial", "usb"]])(
     const before = holder.numbers();
     expect(before).toMatchObject({ "/dev/hwlabel/zigbee": "c188:0", "/dev/hwlabel/zigbee-1": "c188:1" });
 
+    await holder.saved;
     await node.configure({ offer: [{ name: "zigbee", files }, "zwave"] });
     node.restart();
     node.clearRun();

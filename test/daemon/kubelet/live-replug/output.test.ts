@@ -13,6 +13,7 @@ async function allocated() {
   fake.machine.plug(own, "0/1");
   const [share] = await fake.settle();
   const edits = fake.node.allocate(share);
+  await edits.saved;
   /** Leaves `other` at ttyUSB0 and `own` at ttyUSB1. */
   const swap = () => {
     fake.machine.unplug(own);
@@ -110,7 +111,7 @@ test.each<[string, (setup: Case) => unknown, string]>([
   const { fake, share } = setup;
   // With a second holder, the node still has a marker to look for.
   fake.machine.plug(ftdi("THIRD"), "1/1");
-  fake.node.allocate((await fake.settle()).find((id) => id !== share));
+  await fake.node.allocate((await fake.settle()).find((id) => id !== share)).saved;
   const holder = fake.start([setup.edits]);
   const [filter] = holder.programs();
   spoil({ ...setup, holder });
