@@ -6,7 +6,7 @@
  * tries, where the default starts at 10 s.
  *
  * Idle CPU is that of the plugin's process, with and then without liveReplug, while the same containers hold one stick.
- * Its memory and requests are taken with liveReplug. Last, the plugin serves `limits` through DRA.
+ * Its memory and requests are taken with liveReplug. Before all that, the plugin serves `limits` through DRA.
  */
 import { setTimeout as sleep } from "node:timers/promises";
 import { publishedOn } from "../support/claims.ts";
@@ -125,6 +125,9 @@ const measure: Benchmark = async () => {
   try {
     const empty = anonymousMiB(await node.guest.exec(`node -p 'fs.readFileSync("/proc/self/status", "utf8")'`));
     await plug(node);
+    // First, since the scheduler of 1.34 does not ask DRA for a resource that a device plugin has left on the Node.
+    const starts = await timeStarts(node);
+
     await install(node, true);
     const followed = await timeReplugs(node, "reopens");
     await startHolders(node);
@@ -134,7 +137,6 @@ const measure: Benchmark = async () => {
     const idleWithout = await measureIdle(node);
     await node.pods.remove("holders");
     const restarted = await timeReplugs(node, "exits");
-    const starts = await timeStarts(node);
     return [
       ratioFigure(
         `replug to a running pod's next byte, median of ${REPLUGS}; by a restart`,
