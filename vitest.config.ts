@@ -2,6 +2,7 @@ import { defineConfig } from "vitest/config";
 
 // An emulated guest keeps about one core busy, so two files run at a time, and after the quicker projects.
 const SLOW = { testTimeout: 600_000, hookTimeout: 900_000, maxWorkers: 2, sequence: { groupOrder: 1 } };
+const MODEL_TESTS = "test/**/model.test.ts";
 
 export default defineConfig({
   test: {
@@ -13,10 +14,13 @@ export default defineConfig({
         test: {
           name: "unit",
           include: ["test/**/*.test.ts"],
-          exclude: ["test/system/**", "test/matrix/**", "test/**/*.cluster.test.ts"],
+          exclude: ["test/system/**", "test/matrix/**", "test/**/*.cluster.test.ts", MODEL_TESTS],
           testTimeout: 60_000,
+          // No test mocks a module, so the files can share a worker and its imports.
+          isolate: false,
         },
       },
+      { test: { name: "model", include: [MODEL_TESTS], testTimeout: 600_000 } },
       {
         test: { name: "cluster", include: ["test/**/*.cluster.test.ts"], testTimeout: 120_000, hookTimeout: 180_000 },
       },
