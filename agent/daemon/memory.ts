@@ -10,9 +10,12 @@ export function keepMemoryLow(): void {
   for (const flag of FLAGS) setFlagsFromString(flag);
 }
 
-/** Listing a large cluster makes garbage so fast that V8 would grow its heap by hundreds of megabytes. The code stays optimised. */
-export function growHeapSlowly(): void {
-  for (const flag of ["--semi-space-growth-factor=1", "--heap-growing-percent=50"]) setFlagsFromString(flag);
+/**
+ * Listing a large cluster makes garbage so fast that V8 would grow its heap by hundreds of megabytes.
+ * With this, it collects whenever the heap has grown by `percent`: a smaller one saves memory, and costs time.
+ */
+export function growHeapSlowly(percent: number): void {
+  for (const flag of ["--semi-space-growth-factor=1", `--heap-growing-percent=${percent}`]) setFlagsFromString(flag);
 }
 
 /** With V8's defaults, parsing a large config peaks past the chart's memory limit. A slower start is the lesser cost. */

@@ -25,7 +25,7 @@ export async function follow(options: FollowOptions, host: Host): Promise<void> 
   };
   const log = createLogger(options.logLevel, host.tell);
   const client = await connectToCluster(options, host.env);
-  growHeapSlowly();
+  growHeapSlowly(50);
   log.info(settings, "started");
   await new FollowController(client, settings, log).run(host.signal).finally(() => client.close());
 }

@@ -14,7 +14,7 @@ interface StatusFlags extends ClusterChoice, StatusScope {
 
 export async function status(flags: StatusFlags, host: Host): Promise<void> {
   const client = await connectToCluster(flags, host.env);
-  growHeapSlowly();
+  growHeapSlowly(100);
   const input = await readStatusInput(client, flags).finally(() => client.close());
   const report = statusReport(input);
   const { nodes, ...lists } = { ...report, problems: report.problems.map(({ foldKey, ...problem }) => problem) };
