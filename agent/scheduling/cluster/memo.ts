@@ -1,6 +1,7 @@
+import { LRUCache } from "lru-cache";
 import type { Cluster } from "./cluster.ts";
 
-// A result may be as large as the list of nodes, so each function caches only this many.
+// A result may be as large as the list of nodes, so each function caches only the most recently used.
 const MAX_CACHED_QUERIES = 128;
 
 /** Memoizes a function of a cluster snapshot. */
@@ -13,15 +14,14 @@ export function perCluster<Value>(compute: (cluster: Cluster) => Value): (cluste
 }
 
 /** Memoizes a function of a snapshot and a query that many pods share. Queries are compared by their JSON. */
-export function perQuery<Query, Answer>(
+export function perQuery<Query, Answer extends object | boolean>(
   compute: (cluster: Cluster, query: Query) => Answer,
 ): (cluster: Cluster, query: Query) => Answer {
-  const answersOf = perCluster(() => new Map<string, Answer>());
+  const answersOf = perCluster(() => new LRUCache<string, Answer>({ max: MAX_CACHED_QUERIES }));
   return (cluster, query) => {
     const answers = answersOf(cluster);
     const key = typeof query === "string" ? query : JSON.stringify(query);
     if (answers.has(key)) return answers.get(key) as Answer;
-    if (answers.size >= MAX_CACHED_QUERIES) answers.clear();
     const answer = compute(cluster, query);
     answers.set(key, answer);
     return answer;
