@@ -68,9 +68,6 @@ for (const api of ["device-plugin", "dra"] as const) {
 }
 
 scenario("with extendedResources, one line of limits is served by DRA", async (step) => {
-  const health = async () =>
-    JSON.stringify((await rig.pods.get("own")).status.containerStatuses[0].allocatedResourcesStatus);
-
   // While a Node still lists a former device plugin's resource, even at 0, the scheduler of 1.34 does not ask DRA for it.
   await step("the manual's command takes the device plugin's resource off the Node", async () => {
     await rig.install({ api: "dra", extendedResources: true });
@@ -96,13 +93,28 @@ scenario("with extendedResources, one line of limits is served by DRA", async (s
     expect(await rig.reach("own", OWN_PATHS)).toEqual(ALL_OWN);
     expect(await rig.pods.get("own")).toMatchObject({ metadata: { uid: metadata.uid }, status: { phase: "Running" } });
     await rig.pods.remove("own");
+    await rig.unplug("own", "stranger");
   });
+});
 
-  await step("the status of a pod with a claim shows its device's health", async () => {
+scenario("the status of a pod with a claim shows its device's health", async (step) => {
+  const health = async () => {
+    const [container] = (await rig.pods.get("own")).status.containerStatuses;
+    return container.allocatedResourcesStatus?.[0].resources[0].health;
+  };
+
+  await step("a stick that is there is healthy", async () => {
+    await rig.install({ api: "dra" });
+    await rig.plug("own");
     await rig.createHolder("own", { api: "dra", runtime: "runc" });
     await rig.pods.running("own");
-    await expect.poll(health, POLL).toContain('"Healthy"');
+    await expect.poll(health, POLL).toBe("Healthy");
+  });
+
+  await step("it is unhealthy while it is away, and healthy when it is back", async () => {
     await rig.unplug("own");
-    await expect.poll(health, POLL).toContain('"Unhealthy"');
+    await expect.poll(health, POLL).toBe("Unhealthy");
+    await rig.plug("own");
+    await expect.poll(health, POLL).toBe("Healthy");
   });
 });

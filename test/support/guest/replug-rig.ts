@@ -82,8 +82,9 @@ export async function startReplugRig(featureGates?: string) {
       const requests = [request(name, name, name === "coral" ? undefined : bySerial(name))];
       const metadata = { generateName: `${name}-` };
       const claim = await cluster.request("POST", CLAIMS, { metadata, spec: { devices: { requests } } });
-      const resourceClaims = [{ name, resourceClaimName: claim.metadata.name }];
-      const resources = { claims: [{ name }] };
+      // The kubelet of 1.34 reports a device's health only if the pod calls the claim by the object's own name.
+      const resourceClaims = [{ name: claim.metadata.name, resourceClaimName: claim.metadata.name }];
+      const resources = { claims: [{ name: claim.metadata.name }] };
       return pods.create(name, { resources, ...container }, { runtimeClassName, resourceClaims, ...spec });
     },
 
