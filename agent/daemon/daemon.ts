@@ -3,7 +3,7 @@ import type { Config } from "../config/config.ts";
 import type { UsbDevice } from "../devices/device.ts";
 import type { Scanner } from "../devices/scanner.ts";
 import type { Status } from "../telemetry/status.ts";
-import type { LiveConfig } from "./live-config.ts";
+import type { LiveConfig, LoadRuleSource } from "./live-config.ts";
 import { Loop } from "./loop.ts";
 import { keepMemoryLow } from "./memory.ts";
 import type { Output } from "./output.ts";
@@ -14,6 +14,7 @@ import { Poll } from "./triggers/poll.ts";
 
 export interface DaemonParts {
   readonly config: LiveConfig;
+  readonly loadDeviceRules?: LoadRuleSource;
   readonly scanner: Scanner;
   /** Each is given a snapshot in this order. */
   readonly outputs: readonly Output[];
@@ -73,7 +74,7 @@ export async function runDaemon(parts: DaemonParts): Promise<void> {
     let markStarted = (): void => {};
     const started = new Promise<void>((resolve) => (markStarted = resolve));
     const rescan = (): Promise<void> => started.then(scans.rescan);
-    const rulesRead = config.start(() => void rescan(), signal);
+    const rulesRead = config.start(parts.loadDeviceRules, () => void rescan(), signal);
     for (const { output, loop } of outputs) await output.start?.({ signal, requeue: loop.wake, rescan });
     await rulesRead;
     markStarted();

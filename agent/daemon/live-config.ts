@@ -10,6 +10,9 @@ export interface RuleSource {
   addTo(file: Config): Config;
 }
 
+/** Called only once `deviceRules` is on, so that nobody else loads the code. */
+export type LoadRuleSource = () => Promise<RuleSource>;
+
 /** The last good config file, with the DeviceRules added if it asks for them. */
 export class LiveConfig {
   #file: Config;
@@ -24,8 +27,6 @@ export class LiveConfig {
     file: Config,
     private readonly sources: Sources,
     private readonly status: Status,
-    /** Called only once `deviceRules` is on, so that nobody else loads the code. */
-    private readonly loadDeviceRules?: () => Promise<RuleSource>,
   ) {
     this.#file = file;
     status.logOnce("config-warnings", "warn", file.warnings);
@@ -37,14 +38,14 @@ export class LiveConfig {
   }
 
   /** Reads the DeviceRules, from now on whenever the file asks for them. */
-  start(onChange: () => void, signal: AbortSignal): Promise<void> {
+  start(loadDeviceRules: LoadRuleSource | undefined, onChange: () => void, signal: AbortSignal): Promise<void> {
     const changed = (): void => {
       this.#merged = undefined;
       onChange();
     };
     this.#followDeviceRules = async () => {
       const { settings } = this.#file;
-      if (settings.deviceRules !== "off") this.#deviceRules ??= await this.loadDeviceRules?.();
+      if (settings.deviceRules !== "off") this.#deviceRules ??= await loadDeviceRules?.();
       const firstTry = this.#deviceRules?.follow(settings, changed, signal);
       this.#merged = undefined;
       await firstTry;
@@ -53,9 +54,9 @@ export class LiveConfig {
   }
 
   /** The config with the DeviceRules as they are now, for a command that makes one pass. */
-  async readOnce(): Promise<Config> {
+  async readOnce(loadDeviceRules: LoadRuleSource): Promise<Config> {
     const done = new AbortController();
-    await this.start(() => {}, done.signal);
+    await this.start(loadDeviceRules, () => {}, done.signal);
     done.abort();
     return this.current;
   }

@@ -35,11 +35,11 @@ function startAgents(kubeconfig: string, flagsOf: (index: number) => Record<stri
     const client = await connectToCluster({ kubeconfig }, {});
     const status = statuses[index];
     const sources = { flags: flagsOf(index), env: {}, platform: "linux" };
-    const watchRules = async () => new DeviceRuleWatch({ connect: async () => client, modes: ["names"], status });
-    const config = new LiveConfig(await loadConfig(sources), sources, status, watchRules);
+    const loadDeviceRules = async () => new DeviceRuleWatch({ connect: async () => client, modes: ["names"], status });
+    const config = new LiveConfig(await loadConfig(sources), sources, status);
     const scanner = new Scanner({ platform: "linux", execPath: "", distDir: "" });
     const outputs = [new NodeReconciler(new OwnNode(client, name), status, hostClock())];
-    await runDaemon({ config, scanner, outputs, status, signal: stop.signal });
+    await runDaemon({ config, loadDeviceRules, scanner, outputs, status, signal: stop.signal });
     client.close();
   });
   return {

@@ -1,7 +1,6 @@
 import { rmSync } from "node:fs";
 import { hostname } from "node:os";
 import { resolve } from "node:path";
-import { loadConfig } from "../../config/config.ts";
 import type { FlagsAndEnv } from "../../config/flags-and-env.ts";
 import { runDaemon } from "../../daemon/daemon.ts";
 import type { PluginApi } from "../../daemon/kubelet/allocation/allocations.ts";
@@ -9,16 +8,14 @@ import { AnnotationOutput } from "../../daemon/kubelet/annotation/output.ts";
 import { loadSystemCalls } from "../../daemon/kubelet/container/system-calls.ts";
 import { DevicePluginOutput } from "../../daemon/kubelet/device-plugin/output.ts";
 import { openDeviceState } from "../../daemon/kubelet/open-device-state.ts";
-import { LiveConfig, type RuleSource } from "../../daemon/live-config.ts";
-import { keepMemoryLowIfLarge } from "../../daemon/memory.ts";
+import type { RuleSource } from "../../daemon/live-config.ts";
 import { Scanner } from "../../devices/scanner.ts";
 import { ALLOCATIONS } from "../../inventory/allocations.ts";
 import { type ApiClient, connectToCluster, NODE_RATE } from "../../kube/client.ts";
 import type { ClusterChoice } from "../../kube/kubeconfig/cluster-access.ts";
-import { createLogger } from "../../telemetry/logger.ts";
-import { Status } from "../../telemetry/status.ts";
 import { messageOf, UsageError } from "../../text/errors.ts";
 import type { Host } from "../host.ts";
+import { openConfig } from "../open-config.ts";
 
 type PluginFlags = FlagsAndEnv["flags"] &
   ClusterChoice &
@@ -32,22 +29,21 @@ type PluginFlags = FlagsAndEnv["flags"] &
   }>;
 
 export async function plugin(flags: PluginFlags, host: Host): Promise<void> {
-  const sources = { flags, env: host.env, platform: host.platform, onRead: keepMemoryLowIfLarge };
   const { api } = flags;
   const { signal } = host;
   const [kubeletDir, runDir, cdiDir] = [resolve(flags.kubeletDir), resolve(flags.runDir), resolve(flags.cdiDir)];
-  const config = await loadConfig(sources);
-  if (config.scan.usbSource !== "sysfs")
+  const { config, status } = await openConfig(flags, host);
+  const { settings } = config.current;
+  if (config.current.scan.usbSource !== "sysfs")
     throw new UsageError("the plugin finds a device's files in sysfs, so it needs Linux and --usb-source sysfs");
 
-  const status = new Status(createLogger(config.settings.logLevel, host.tell));
   const calls = await loadSystemCalls();
   const core = openDeviceState(api, { kubeletDir, runDir }, calls, status);
-  const node = config.settings.nodeName ?? hostname().toLowerCase();
+  const node = settings.nodeName ?? hostname().toLowerCase();
   const parts = { ...core, node, kubeletDir, cdiDir, status, now: () => performance.now() };
   let client: ApiClient | undefined;
   const connect = async (): Promise<ApiClient> => {
-    client ??= await connectToCluster(sources.flags, sources.env, NODE_RATE);
+    client ??= await connectToCluster(flags, host.env, NODE_RATE);
     return client;
   };
   const liveReplug = flags.liveReplug ? await import("../../daemon/kubelet/live-replug/open.ts") : undefined;
@@ -55,7 +51,9 @@ export async function plugin(flags: PluginFlags, host: Host): Promise<void> {
   const outputs = [
     ...core.outputs,
     ...((await liveReplug?.openLiveReplug(core, replugOptions)) ?? []),
-    api === "dra" ? await (await import("./dra.ts")).draOutput(parts, config, connect) : new DevicePluginOutput(parts),
+    api === "dra"
+      ? await (await import("./dra.ts")).draOutput(parts, settings, connect)
+      : new DevicePluginOutput(parts),
   ];
   await connect().then(
     (client) => outputs.push(new AnnotationOutput({ ...parts, client })),
@@ -65,16 +63,11 @@ export async function plugin(flags: PluginFlags, host: Host): Promise<void> {
   // The kubelet's watcher ignores a name that starts with a dot.
   const savedRules = `${core.socketFolder}/.device-rules.json`;
   // A list from an earlier run must not come back into force when the feature is turned on again.
-  if (config.settings.deviceRules === "off") rmSync(savedRules, { force: true });
+  if (settings.deviceRules === "off") rmSync(savedRules, { force: true });
   const loadDeviceRules = async (): Promise<RuleSource> =>
     (await import("./device-rules.ts")).watchOfferedRules(connect, savedRules, status);
   status.log.info({ api }, "started");
-  await runDaemon({
-    config: new LiveConfig(config, sources, status, loadDeviceRules),
-    scanner: new Scanner(host),
-    outputs,
-    status,
-    signal,
-  }).finally(() => client?.close());
+  const scanner = new Scanner(host);
+  await runDaemon({ config, loadDeviceRules, scanner, outputs, status, signal }).finally(() => client?.close());
   status.log.info("stopped; running containers keep their devices");
 }

@@ -1,4 +1,4 @@
-import type { Config } from "../../config/config.ts";
+import type { Settings } from "../../config/settings.ts";
 import { DraOutput, type DraParts } from "../../daemon/kubelet/dra/output.ts";
 import type { ApiClient } from "../../kube/client.ts";
 import { UsageError } from "../../text/errors.ts";
@@ -8,7 +8,7 @@ const MAX_DRIVER_NAME = 63;
 /** Loaded only for `--api dra`, which cannot work without an API server. */
 export async function draOutput(
   parts: Omit<DraParts, "client">,
-  { settings }: Config,
+  settings: Settings,
   connect: () => Promise<ApiClient>,
 ): Promise<DraOutput> {
   if (settings.prefix.length > MAX_DRIVER_NAME)

@@ -1,9 +1,8 @@
 import { hostname } from "node:os";
-import { loadConfig } from "../../config/config.ts";
+import type { Config } from "../../config/config.ts";
 import { runDaemon } from "../../daemon/daemon.ts";
 import { DeviceMetrics } from "../../daemon/device-metrics.ts";
-import { LiveConfig, type RuleSource } from "../../daemon/live-config.ts";
-import { keepMemoryLowIfLarge } from "../../daemon/memory.ts";
+import type { RuleSource } from "../../daemon/live-config.ts";
 import { hostClock } from "../../daemon/node/clock.ts";
 import { DryRunNode } from "../../daemon/node/dry-run-node.ts";
 import { OwnNode } from "../../daemon/node/own-node.ts";
@@ -12,19 +11,17 @@ import { snapshotOf } from "../../daemon/snapshot.ts";
 import { Scanner } from "../../devices/scanner.ts";
 import { connectToCluster, NODE_RATE } from "../../kube/client.ts";
 import type { NodePatch } from "../../kube/types/core.ts";
-import { createLogger } from "../../telemetry/logger.ts";
-import { Status } from "../../telemetry/status.ts";
+import type { Status } from "../../telemetry/status.ts";
 import { Failure } from "../../text/errors.ts";
 import type { Host } from "../host.ts";
+import { openConfig } from "../open-config.ts";
 import { describePatch } from "../printing/patch-text.ts";
 
 export async function run(flags: Readonly<Record<string, string | undefined>>, host: Host): Promise<void> {
-  const sources = { flags, env: host.env, platform: host.platform, onRead: keepMemoryLowIfLarge };
   const { once, dryRun } = flags;
-  const config = await loadConfig(sources);
+  const { config, status } = await openConfig(flags, host);
   const client = await connectToCluster(flags, host.env, NODE_RATE);
-  const name = config.settings.nodeName ?? hostname().toLowerCase();
-  const status = new Status(createLogger(config.settings.logLevel, host.tell));
+  const name = config.current.settings.nodeName ?? hostname().toLowerCase();
   const scanner = new Scanner(host);
   let hasChanges = false;
   const show = (patch: NodePatch): void => {
@@ -37,12 +34,11 @@ export async function run(flags: Readonly<Record<string, string | undefined>>, h
       ...{ connect: async () => client, modes: ["names", "offers"], status },
       maxWaitMs: once ? 60_000 : undefined,
     });
-  const liveConfig = new LiveConfig(config, sources, status, loadDeviceRules);
   try {
     if (once) {
       // A dry run says what it would do in its own words.
       if (dryRun && status.log.level === "info") status.log.level = "warn";
-      await runOnce(liveConfig, scanner, node, status);
+      await runOnce(await config.readOnce(loadDeviceRules), scanner, node, status);
       if (dryRun) host.tell(hasChanges ? "dry run: nothing was written" : "dry run: nothing to change");
       return;
     }
@@ -50,10 +46,9 @@ export async function run(flags: Readonly<Record<string, string | undefined>>, h
     const signal = dryRun ? AbortSignal.any([host.signal, host.unread]) : host.signal;
     status.log.info({ node: name, dryRun }, "started");
     await runDaemon({
-      config: liveConfig,
       outputs: [reconciler, new DeviceMetrics(status)],
       onUsbArrival: (device, current) => reconciler.observeArrival(device, current),
-      ...{ scanner, status, signal },
+      ...{ config, loadDeviceRules, scanner, status, signal },
     });
     status.log.info("stopped; the labels stay");
   } finally {
@@ -62,8 +57,7 @@ export async function run(flags: Readonly<Record<string, string | undefined>>, h
 }
 
 /** One snapshot, with no grace and no Events. */
-async function runOnce(live: LiveConfig, scanner: Scanner, node: OwnNode, status: Status): Promise<void> {
-  const loaded = await live.readOnce();
+async function runOnce(loaded: Config, scanner: Scanner, node: OwnNode, status: Status): Promise<void> {
   const config = { ...loaded, settings: { ...loaded.settings, removalGrace: 0, bootGrace: 0, events: false } };
   const [scan] = await Promise.all([scanner.scan(config.scan), node.refresh()]);
   const denied = await new NodeReconciler(node, status, hostClock()).reconcileOnce(snapshotOf(scan, config), config);

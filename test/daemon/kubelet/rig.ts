@@ -46,7 +46,8 @@ export async function createRig(config: object) {
     const parts = openDeviceState(api, folders, { makeNode, lock: () => true, ...calls }, status);
     const ended = new AbortController();
     const running = runDaemon({
-      config: new LiveConfig(await loadConfig(sources), sources, status, rules && (async () => rules(status))),
+      config: new LiveConfig(await loadConfig(sources), sources, status),
+      loadDeviceRules: rules && (async () => rules(status)),
       scanner: new Scanner({ platform: "linux", execPath: "", distDir: "" }),
       outputs: [...parts.outputs, ...[output({ ...parts, status, now: () => performance.now() })].flat()],
       status,

@@ -1,0 +1,18 @@
+import { loadConfig } from "../config/config.ts";
+import type { FlagsAndEnv } from "../config/flags-and-env.ts";
+import { LiveConfig } from "../daemon/live-config.ts";
+import { keepMemoryLowIfLarge } from "../daemon/memory.ts";
+import { createLogger } from "../telemetry/logger.ts";
+import { Status } from "../telemetry/status.ts";
+import type { Host } from "./host.ts";
+
+/** Loads a daemon's config. A command that held the loaded file itself would keep it in memory after a reload. */
+export async function openConfig(
+  flags: FlagsAndEnv["flags"],
+  host: Host,
+): Promise<{ config: LiveConfig; status: Status }> {
+  const sources = { flags, env: host.env, platform: host.platform, onRead: keepMemoryLowIfLarge };
+  const file = await loadConfig(sources);
+  const status = new Status(createLogger(file.settings.logLevel, host.tell));
+  return { config: new LiveConfig(file, sources, status), status };
+}
