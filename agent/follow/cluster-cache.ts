@@ -6,6 +6,7 @@ import { type Cluster, KINDS, type Kind, objectKey, SOURCES } from "../schedulin
 import { createInterner } from "../scheduling/cluster/intern.ts";
 import type { Log } from "../telemetry/logger.ts";
 import { messageOf } from "../text/errors.ts";
+import { PendingChanges } from "./pending-changes.ts";
 
 type KindInformer = Informer<{ readonly metadata: Metadata }, unknown>;
 
@@ -13,8 +14,7 @@ const ESSENTIAL: readonly Kind[] = ["nodes", "pods"];
 
 /** The cluster as the watches show it. A kind that cannot be read is left out, and only the pods that need it wait. */
 export class ClusterCache {
-  /** Something has changed since the last snapshot. */
-  changed = true;
+  readonly changes = new PendingChanges();
   readonly #informers = new Map<Kind, KindInformer>();
   /** The last failure of each kind that has not been read since. */
   readonly #failures = new Map<Kind, string>();
@@ -40,7 +40,7 @@ export class ClusterCache {
   async run(stop: AbortSignal): Promise<void> {
     const watch = ([kind, informer]: [Kind, KindInformer]): Promise<void> => {
       const onChange = (): void => {
-        this.changed = true;
+        this.changes.add(performance.now());
         this.#failures.delete(kind);
       };
       return informer.run({ onChange, onError: (error) => this.#report(kind, error) }, stop);
@@ -61,7 +61,7 @@ export class ClusterCache {
     const isNew = this.#failures.get(kind) !== about.error;
     this.#failures.set(kind, about.error);
     if (!isNew) return;
-    this.changed = true;
+    this.changes.add(performance.now());
     const status = error instanceof ApiError ? error.status : undefined;
     if (status === 403) {
       const effect = ESSENTIAL.includes(kind) ? "nothing is evicted" : "pods that depend on them are not evicted";

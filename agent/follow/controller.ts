@@ -41,6 +41,7 @@ export class FollowController {
   readonly #backoff = new OwnerBackoff();
   #watching = false;
   #summary = "";
+  #lastReviewMs = 0;
   #nextReviewAt = 0;
   #nextEvictionAt = 0;
 
@@ -72,7 +73,7 @@ export class FollowController {
       this.log.info({ nodes: nodes.size, pods: pods?.size }, "watching");
     }
     const overdueMs = performance.now() - this.#nextReviewAt;
-    const isStale = this.#cache.changed || !this.#stranded.complete;
+    const isStale = this.#cache.changes.areDue(performance.now(), this.#lastReviewMs) || !this.#stranded.complete;
     if (isStale ? overdueMs >= 0 : this.#replacements.waiting && overdueMs >= REPLACEMENT_CHECK_MS)
       await this.#review(stop);
 
@@ -101,13 +102,14 @@ export class FollowController {
     const began = performance.now();
     const { namespace, dryRun } = this.settings;
     // The rest of an unfinished review does not look at what has changed for the pods before it.
-    if (this.#stranded.complete) this.#cache.changed = false;
+    if (this.#stranded.complete) this.#cache.changes.clear();
     const cluster = this.#snapshot();
     const pods = [...(cluster.pods?.values() ?? [])].filter(
       (pod) => mayFollow(pod) && pod.namespace === (namespace ?? pod.namespace),
     );
     const closed = await this.#stranded.review(cluster, pods, stop);
     if (dryRun) for (const uid of closed) this.#replacements.forget(uid);
+    this.#lastReviewMs = performance.now() - began;
     this.#nextReviewAt = restedAt(began);
 
     const { counts, complete } = this.#stranded;
@@ -132,7 +134,7 @@ export class FollowController {
     // No scheduler will choose in a dry run, so assume that the pod goes to one node.
     this.#replacements.forget(pod.uid);
     this.#replacements.expect(cluster, pod, dryRun ? [target] : namesOf(decision.targets));
-    this.#cache.changed = true;
+    this.#cache.changes.add(performance.now());
     if (!dryRun) return this.#evict(cluster, moving, why, stop);
     moving.dueAt = NEVER;
     this.log.info({ pod: objectKey(pod), why }, "would evict the pod");
