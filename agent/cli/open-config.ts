@@ -1,3 +1,4 @@
+import { hostname } from "node:os";
 import { loadConfig } from "../config/config.ts";
 import type { FlagsAndEnv } from "../config/flags-and-env.ts";
 import { LiveConfig } from "../daemon/live-config.ts";
@@ -10,9 +11,10 @@ import type { Host } from "./host.ts";
 export async function openConfig(
   flags: FlagsAndEnv["flags"],
   host: Host,
-): Promise<{ config: LiveConfig; status: Status }> {
+): Promise<{ config: LiveConfig; status: Status; nodeName: string }> {
   const sources = { flags, env: host.env, platform: host.platform, onRead: keepMemoryLowIfLarge };
   const file = await loadConfig(sources);
   const status = new Status(createLogger(file.settings.logLevel, host.tell));
-  return { config: new LiveConfig(file, sources, status), status };
+  const nodeName = file.settings.nodeName ?? hostname().toLowerCase();
+  return { config: new LiveConfig(file, sources, status), status, nodeName };
 }

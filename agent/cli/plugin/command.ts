@@ -1,5 +1,4 @@
 import { rmSync } from "node:fs";
-import { hostname } from "node:os";
 import { resolve } from "node:path";
 import type { FlagsAndEnv } from "../../config/flags-and-env.ts";
 import { runDaemon } from "../../daemon/daemon.ts";
@@ -32,14 +31,13 @@ export async function plugin(flags: PluginFlags, host: Host): Promise<void> {
   const { api } = flags;
   const { signal } = host;
   const [kubeletDir, runDir, cdiDir] = [resolve(flags.kubeletDir), resolve(flags.runDir), resolve(flags.cdiDir)];
-  const { config, status } = await openConfig(flags, host);
+  const { config, status, nodeName: node } = await openConfig(flags, host);
   const { settings } = config.current;
   if (config.current.scan.usbSource !== "sysfs")
     throw new UsageError("the plugin finds a device's files in sysfs, so it needs Linux and --usb-source sysfs");
 
   const calls = await loadSystemCalls();
   const core = openDeviceState(api, { kubeletDir, runDir }, calls, status);
-  const node = settings.nodeName ?? hostname().toLowerCase();
   const parts = { ...core, node, kubeletDir, cdiDir, status, now: () => performance.now() };
   let client: ApiClient | undefined;
   const connect = async (): Promise<ApiClient> => {

@@ -1,4 +1,3 @@
-import { hostname } from "node:os";
 import type { Config } from "../../config/config.ts";
 import { runDaemon } from "../../daemon/daemon.ts";
 import { DeviceMetrics } from "../../daemon/device-metrics.ts";
@@ -19,9 +18,8 @@ import { describePatch } from "../printing/patch-text.ts";
 
 export async function run(flags: Readonly<Record<string, string | undefined>>, host: Host): Promise<void> {
   const { once, dryRun } = flags;
-  const { config, status } = await openConfig(flags, host);
+  const { config, status, nodeName: name } = await openConfig(flags, host);
   const client = await connectToCluster(flags, host.env, NODE_RATE);
-  const name = config.current.settings.nodeName ?? hostname().toLowerCase();
   const scanner = new Scanner(host);
   let hasChanges = false;
   const show = (patch: NodePatch): void => {
