@@ -20,7 +20,7 @@ export default defineConfig({
           isolate: false,
         },
       },
-      { test: { name: "model", include: [MODEL_TESTS], testTimeout: 600_000 } },
+      { test: { name: "model", include: [MODEL_TESTS], testTimeout: 60_000 } },
       {
         test: { name: "cluster", include: ["test/**/*.cluster.test.ts"], testTimeout: 120_000, hookTimeout: 180_000 },
       },

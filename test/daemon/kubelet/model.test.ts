@@ -224,4 +224,4 @@ test("whatever is plugged, allocated, renamed, damaged or restarted, no path lea
   await fc.assert(story, { seed: 11, numRuns: Number(process.env.MODEL_RUNS ?? 40), endOnFailure: true });
   expect(Math.min(tally.started, tally.refused)).toBeGreaterThan(30);
   expect(Math.min(tally.unsaved, tally.unconfirmed)).toBeGreaterThan(0);
-});
+}, 600_000);
