@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Config } from "../config/config.ts";
 import type { UsbDevice } from "../devices/device.ts";
 import type { Scanner } from "../devices/scanner.ts";
@@ -79,8 +80,9 @@ export async function runDaemon(parts: DaemonParts): Promise<void> {
     await rulesRead;
     markStarted();
 
-    // The triggers take a while to load, and the first snapshot need not wait for them.
+    // Loading the triggers blocks the event loop, so the first snapshot goes first, and its patch gets a turn to be sent.
     await Promise.race([stopped, scans.rescan()]);
+    await nextTurn();
     if (signal.aborted) return;
     await hotplug.listen();
     await startFileWatchAndPoll({ ...parts, signal }, scans.wake);
