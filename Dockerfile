@@ -7,6 +7,7 @@ WORKDIR /src
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY agent agent
+COPY scripts scripts
 RUN npm run build
 
 FROM --platform=$BUILDPLATFORM $BASE AS native

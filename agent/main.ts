@@ -1,8 +1,8 @@
 #!/usr/bin/env node
 import { setMaxListeners } from "node:events";
 import { runCli } from "./cli/program.ts";
-import { codeOf, messageOf } from "./text/errors.ts";
-import { printableLines } from "./text/printable.ts";
+import { codeOf, messageOf } from "./core/text/errors.ts";
+import { printableLines } from "./core/text/printable.ts";
 
 // A reader of the log that has stalled must not cost the memory that the work needs.
 const MAX_UNWRITTEN_BYTES = 1024 * 1024;

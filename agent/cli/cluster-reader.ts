@@ -1,8 +1,8 @@
-import { ApiError } from "../kube/api-error.ts";
-import type { ApiClient } from "../kube/client.ts";
-import type { Metadata } from "../kube/types/core.ts";
-import { type Collections, type Kind, objectKey, SOURCES } from "../scheduling/cluster/cluster.ts";
-import { createInterner } from "../scheduling/cluster/intern.ts";
+import { ApiError } from "../core/kube/api-error.ts";
+import type { ApiClient } from "../core/kube/client.ts";
+import type { Metadata } from "../core/kube/types/core.ts";
+import { type Collections, type Kind, objectKey, SOURCES } from "../core/scheduling/cluster/cluster.ts";
+import { createInterner } from "../core/scheduling/cluster/intern.ts";
 
 type FactsOf<Each extends Kind> = Collections[Each] extends ReadonlyMap<string, infer Facts> | undefined
   ? Facts

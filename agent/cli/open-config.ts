@@ -1,10 +1,10 @@
 import { hostname } from "node:os";
-import { loadConfig } from "../config/config.ts";
-import type { FlagsAndEnv } from "../config/flags-and-env.ts";
-import { LiveConfig } from "../daemon/live-config.ts";
-import { keepMemoryLowIfLarge } from "../daemon/memory.ts";
-import { createLogger } from "../telemetry/logger.ts";
-import { Status } from "../telemetry/status.ts";
+import { loadConfig } from "../core/config/config.ts";
+import type { FlagsAndEnv } from "../core/config/flags-and-env.ts";
+import { LiveConfig } from "../core/daemon/live-config.ts";
+import { keepMemoryLowIfLarge } from "../core/daemon/memory.ts";
+import { createLogger } from "../core/telemetry/logger.ts";
+import { Status } from "../core/telemetry/status.ts";
 import type { Host } from "./host.ts";
 
 /** Loads a daemon's config. A command that held the loaded file itself would keep it in memory after a reload. */

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { EVERY_SETTING, type FlagsAndEnv, flagOf, valueFromFlagsOrEnv } from "../config/flags-and-env.ts";
-import { CALL_SETTINGS, fallbackOf, SETTINGS, type Setting, type SettingName } from "../config/settings.ts";
-import { isDnsSubdomain } from "../labels/syntax.ts";
+import { EVERY_SETTING, type FlagsAndEnv, flagOf, valueFromFlagsOrEnv } from "../core/config/flags-and-env.ts";
+import { CALL_SETTINGS, fallbackOf, SETTINGS, type Setting, type SettingName } from "../core/config/settings.ts";
+import { isDnsSubdomain } from "../core/labels/syntax.ts";
 
 /**
  * Before any command runs, gives each of its flags that is a setting its value: the flag's, the variable's, or the

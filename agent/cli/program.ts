@@ -1,7 +1,7 @@
 import { Command, CommanderError } from "commander";
 import manifest from "../../package.json" with { type: "json" };
-import { messageOf, UsageError } from "../text/errors.ts";
-import { printableLines } from "../text/printable.ts";
+import { messageOf, UsageError } from "../core/text/errors.ts";
+import { printableLines } from "../core/text/printable.ts";
 import { addCleanup } from "./cleanup/flags.ts";
 import { addDevices } from "./devices/flags.ts";
 import { addFollow } from "./follow/flags.ts";

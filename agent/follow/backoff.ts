@@ -1,6 +1,6 @@
-import type { Cluster } from "../scheduling/cluster/cluster.ts";
-import type { PodFacts } from "../scheduling/cluster/pod-facts.ts";
-import type { Loss } from "../scheduling/loss/types.ts";
+import type { Cluster } from "../core/scheduling/cluster/cluster.ts";
+import type { PodFacts } from "../core/scheduling/cluster/pod-facts.ts";
+import type { Loss } from "../core/scheduling/loss/types.ts";
 
 /** A pod that is to be evicted, and what has happened to its device. */
 export interface Evictee {

@@ -1,11 +1,11 @@
-import { ApiError } from "../kube/api-error.ts";
-import type { ApiClient } from "../kube/client.ts";
-import { Informer } from "../kube/informer.ts";
-import type { Metadata } from "../kube/types/core.ts";
-import { type Cluster, KINDS, type Kind, objectKey, SOURCES } from "../scheduling/cluster/cluster.ts";
-import { createInterner } from "../scheduling/cluster/intern.ts";
-import type { Log } from "../telemetry/logger.ts";
-import { messageOf } from "../text/errors.ts";
+import { ApiError } from "../core/kube/api-error.ts";
+import type { ApiClient } from "../core/kube/client.ts";
+import { Informer } from "../core/kube/informer.ts";
+import type { Metadata } from "../core/kube/types/core.ts";
+import { type Cluster, KINDS, type Kind, objectKey, SOURCES } from "../core/scheduling/cluster/cluster.ts";
+import { createInterner } from "../core/scheduling/cluster/intern.ts";
+import type { Log } from "../core/telemetry/logger.ts";
+import { messageOf } from "../core/text/errors.ts";
 import { PendingChanges } from "./pending-changes.ts";
 
 type KindInformer = Informer<{ readonly metadata: Metadata }, unknown>;

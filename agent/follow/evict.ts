@@ -1,10 +1,10 @@
-import type { ApiClient } from "../kube/client.ts";
-import type { Node, Pod } from "../kube/types/core.ts";
-import { type Cluster, objectKey, SOURCES } from "../scheduling/cluster/cluster.ts";
-import { nodeFactsOf } from "../scheduling/cluster/node-facts.ts";
-import { isFinished } from "../scheduling/cluster/pod.ts";
-import { type PodFacts, podFactsOf } from "../scheduling/cluster/pod-facts.ts";
-import { couldOvertake, decideEviction, type EvictionDecision } from "../scheduling/eviction.ts";
+import type { ApiClient } from "../core/kube/client.ts";
+import type { Node, Pod } from "../core/kube/types/core.ts";
+import { type Cluster, objectKey, SOURCES } from "../core/scheduling/cluster/cluster.ts";
+import { nodeFactsOf } from "../core/scheduling/cluster/node-facts.ts";
+import { isFinished } from "../core/scheduling/cluster/pod.ts";
+import { type PodFacts, podFactsOf } from "../core/scheduling/cluster/pod-facts.ts";
+import { couldOvertake, decideEviction, type EvictionDecision } from "../core/scheduling/eviction.ts";
 
 /** Whether `follow` may act on a pod at all. */
 export function mayFollow({ nodeName, terminating, origin }: PodFacts): boolean {

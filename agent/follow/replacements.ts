@@ -1,5 +1,5 @@
-import { type Cluster, objectKey, type ReplacementPod } from "../scheduling/cluster/cluster.ts";
-import type { PodFacts } from "../scheduling/cluster/pod-facts.ts";
+import { type Cluster, objectKey, type ReplacementPod } from "../core/scheduling/cluster/cluster.ts";
+import type { PodFacts } from "../core/scheduling/cluster/pod-facts.ts";
 
 interface Expected extends ReplacementPod {
   /** Its controller's pods that had a node at the eviction, or that have since been counted as a replacement. */

@@ -1,9 +1,9 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { Cluster } from "../scheduling/cluster/cluster.ts";
-import type { PodFacts } from "../scheduling/cluster/pod-facts.ts";
-import { type Blocker, decideEviction, type EvictionDecision } from "../scheduling/eviction.ts";
-import { isCertain, lossOf } from "../scheduling/loss/loss.ts";
-import type { Loss } from "../scheduling/loss/types.ts";
+import type { Cluster } from "../core/scheduling/cluster/cluster.ts";
+import type { PodFacts } from "../core/scheduling/cluster/pod-facts.ts";
+import { type Blocker, decideEviction, type EvictionDecision } from "../core/scheduling/eviction.ts";
+import { isCertain, lossOf } from "../core/scheduling/loss/loss.ts";
+import type { Loss } from "../core/scheduling/loss/types.ts";
 
 /** A pod that may have lost its device. */
 export interface StrandedPod {

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { ftdi, Machine } from "../daemon/kubelet/machine.ts";
+import { ftdi, Machine } from "../plugin/machine.ts";
 import type { ControlPlane } from "../support/control-plane/control-plane.ts";
 import { type Figure, flatFigure, ratioFigure } from "./figure.ts";
 import { RESOURCE, startPlugin } from "./plugin-subject.ts";

@@ -1,6 +1,6 @@
 // The large cluster again, with a claim for every pod and the plugin's annotation on every Node.
-import { formatAllocations } from "../../agent/inventory/allocations.ts";
-import { TEXT_ATTRIBUTES } from "../../agent/labels/claims.ts";
+import { formatAllocations } from "../../agent/core/inventory/allocations.ts";
+import { TEXT_ATTRIBUTES } from "../../agent/core/labels/claims.ts";
 import {
   claim,
   claiming,
@@ -11,7 +11,7 @@ import {
   stick,
   template,
   ZIGBEE,
-} from "../scheduling/objects.ts";
+} from "../core/scheduling/objects.ts";
 import { largeNode, largePod, PODS_PER_NODE } from "./large-cluster.ts";
 
 const SHARES = 8;

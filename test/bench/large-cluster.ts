@@ -1,6 +1,6 @@
 // Nodes and pods of a real cluster's size and shape, written straight to etcd: the API would take many minutes.
-import { objectKey } from "../../agent/scheduling/cluster/cluster.ts";
-import { apartFrom, kindOf, node, PLACED, pod, selecting, stick, term, ZIGBEE } from "../scheduling/objects.ts";
+import { objectKey } from "../../agent/core/scheduling/cluster/cluster.ts";
+import { apartFrom, kindOf, node, PLACED, pod, selecting, stick, term, ZIGBEE } from "../core/scheduling/objects.ts";
 import type { ControlPlane } from "../support/control-plane/control-plane.ts";
 
 export const PODS_PER_NODE = 6;

@@ -1,8 +1,8 @@
 import { renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "yaml";
-import { DEVICE_RULES_PATH } from "../../agent/config/device-rules/object.ts";
-import { defineDeviceRules, deviceRule, READ_RULES } from "../config/device-rules/objects.ts";
+import { DEVICE_RULES_PATH } from "../../agent/core/config/device-rules/object.ts";
+import { defineDeviceRules, deviceRule, READ_RULES } from "../core/config/device-rules/objects.ts";
 import type { ControlPlane } from "../support/control-plane/control-plane.ts";
 import type { FakeSysfs } from "../support/sysfs.ts";
 import { waitFor } from "../support/wait.ts";

@@ -2,7 +2,7 @@
 import { mkdtempSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "esbuild";
-import { startFakeKubelet } from "../daemon/kubelet/fake-kubelet.ts";
+import { startFakeKubelet } from "../plugin/fake-kubelet.ts";
 import type { ControlPlane } from "../support/control-plane/control-plane.ts";
 import type { Guest } from "../support/guest/guest.ts";
 import { startHwlabel } from "../support/product.ts";

@@ -1,9 +1,9 @@
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
-import { loadConfig } from "../../agent/config/config.ts";
-import { keepMemoryLow } from "../../agent/daemon/memory.ts";
-import { Scanner } from "../../agent/devices/scanner.ts";
-import { Sysfs } from "../../agent/devices/sysfs.ts";
-import { labelDevices } from "../../agent/labels/device-labels.ts";
+import { loadConfig } from "../../agent/core/config/config.ts";
+import { keepMemoryLow } from "../../agent/core/daemon/memory.ts";
+import { Scanner } from "../../agent/core/devices/scanner.ts";
+import { Sysfs } from "../../agent/core/devices/sysfs.ts";
+import { labelDevices } from "../../agent/core/labels/device-labels.ts";
 import { median } from "./figure.ts";
 
 keepMemoryLow();

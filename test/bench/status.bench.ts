@@ -1,5 +1,5 @@
-import { formatAllocations } from "../../agent/inventory/allocations.ts";
-import { HOSTNAME, offered, PLACED, selecting, stick, ZIGBEE } from "../scheduling/objects.ts";
+import { formatAllocations } from "../../agent/core/inventory/allocations.ts";
+import { HOSTNAME, offered, PLACED, selecting, stick, ZIGBEE } from "../core/scheduling/objects.ts";
 import type { ControlPlane } from "../support/control-plane/control-plane.ts";
 import type { Figure } from "./figure.ts";
 import { largeNode, largePod, PODS_PER_NODE, store } from "./large-cluster.ts";

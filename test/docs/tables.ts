@@ -1,11 +1,11 @@
-import { flagOf } from "../../agent/config/flags-and-env.ts";
-import { SETTINGS, type Setting } from "../../agent/config/settings.ts";
-import { DeviceMetrics } from "../../agent/daemon/device-metrics.ts";
-import { DeviceRuleWatch } from "../../agent/daemon/device-rules/watch.ts";
-import { registerMetrics } from "../../agent/daemon/kubelet/metrics.ts";
-import { NodeReconciler } from "../../agent/daemon/node/reconciler.ts";
-import catalog from "../../agent/rules/catalog.json" with { type: "json" };
-import { Status } from "../../agent/telemetry/status.ts";
+import { flagOf } from "../../agent/core/config/flags-and-env.ts";
+import { SETTINGS, type Setting } from "../../agent/core/config/settings.ts";
+import { DeviceRuleWatch } from "../../agent/core/daemon/device-rules/watch.ts";
+import catalog from "../../agent/core/rules/catalog.json" with { type: "json" };
+import { Status } from "../../agent/core/telemetry/status.ts";
+import { DeviceMetrics } from "../../agent/labeler/device-metrics.ts";
+import { NodeReconciler } from "../../agent/labeler/reconciler.ts";
+import { registerMetrics } from "../../agent/plugin/metrics.ts";
 import { rendered } from "../manifests/helm.ts";
 import { textOf } from "./pages.ts";
 

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
+import { podFactsOf } from "../../agent/core/scheduling/cluster/pod-facts.ts";
 import { OwnerBackoff } from "../../agent/follow/backoff.ts";
-import { podFactsOf } from "../../agent/scheduling/cluster/pod-facts.ts";
-import { clusterOf, pod } from "../scheduling/objects.ts";
+import { clusterOf, pod } from "../core/scheduling/objects.ts";
 
 const MINUTE = 60_000;
 const stranded = (name: string, node = "a", state = "left") => ({ pod: podFactsOf(pod(name, node)), state });

@@ -1,5 +1,5 @@
-import { SOURCES } from "../../agent/scheduling/cluster/cluster.ts";
-import { kindOf } from "../scheduling/objects.ts";
+import { SOURCES } from "../../agent/core/scheduling/cluster/cluster.ts";
+import { kindOf } from "../core/scheduling/objects.ts";
 import type { ControlPlane } from "../support/control-plane/control-plane.ts";
 
 export function collectionOf(object) {

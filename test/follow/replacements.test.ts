@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { Replacements } from "../../agent/follow/replacements.ts";
-import { clusterOf, LEFT, pod } from "../scheduling/objects.ts";
+import { clusterOf, LEFT, pod } from "../core/scheduling/objects.ts";
 
 const [one, two, settled] = [pod("one", "a"), pod("two", "a"), pod("settled", "c")];
 const MINUTE = 60_000;

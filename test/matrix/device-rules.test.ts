@@ -1,6 +1,6 @@
 import { afterAll, afterEach, beforeAll, expect } from "vitest";
 import { stringify } from "yaml";
-import { deviceRule } from "../config/device-rules/objects.ts";
+import { deviceRule } from "../core/config/device-rules/objects.ts";
 import { NODE } from "../support/guest/kubelet.ts";
 import { startNode, type TestNode } from "../support/guest/node.ts";
 import { scenario } from "../support/scenario.ts";

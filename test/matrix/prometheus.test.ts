@@ -1,9 +1,9 @@
 // A real Prometheus, with the chart's alerts and dashboard, beside a real agent and plugin. The plugin needs root.
 import { writeFileSync } from "node:fs";
 import { expect, onTestFinished } from "vitest";
-import { startFakeKubelet } from "../daemon/kubelet/fake-kubelet.ts";
-import { ftdi, Machine } from "../daemon/kubelet/machine.ts";
 import { objectsIn, renderChart } from "../manifests/helm.ts";
+import { startFakeKubelet } from "../plugin/fake-kubelet.ts";
+import { ftdi, Machine } from "../plugin/machine.ts";
 import { useControlPlane } from "../support/agent.ts";
 import { startDaemon } from "../support/control-plane/daemon.ts";
 import { freePort } from "../support/control-plane/ports.ts";

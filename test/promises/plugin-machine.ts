@@ -1,4 +1,4 @@
-import { file, ftdi, type Machine, type Stick } from "../daemon/kubelet/machine.ts";
+import { file, ftdi, type Machine, type Stick } from "../plugin/machine.ts";
 
 export const PLUGIN_CONFIG = {
   rules: [

@@ -2,9 +2,9 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { expect, test } from "vitest";
-import { createDraRig } from "../daemon/kubelet/dra/rig.ts";
-import { numberAt } from "../daemon/kubelet/fake-kubelet.ts";
-import { createRig } from "../daemon/kubelet/rig.ts";
+import { createDraRig } from "../plugin/dra/rig.ts";
+import { numberAt } from "../plugin/fake-kubelet.ts";
+import { createRig } from "../plugin/rig.ts";
 import { useControlPlane } from "../support/agent.ts";
 import { waitFor } from "../support/wait.ts";
 import { losses } from "./losses.ts";

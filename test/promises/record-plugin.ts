@@ -1,8 +1,8 @@
 import { mkdtempSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { DRAPlugin } from "../../agent/daemon/kubelet/api/dra_pb.ts";
-import { call } from "../../agent/daemon/kubelet/grpc/grpc.ts";
-import { startFakeKubelet } from "../daemon/kubelet/fake-kubelet.ts";
-import { Machine } from "../daemon/kubelet/machine.ts";
+import { DRAPlugin } from "../../agent/plugin/api/dra_pb.ts";
+import { call } from "../../agent/plugin/grpc/grpc.ts";
+import { startFakeKubelet } from "../plugin/fake-kubelet.ts";
+import { Machine } from "../plugin/machine.ts";
 import { CLAIMS, request, slicesOf } from "../support/claims.ts";
 import type { ControlPlane } from "../support/control-plane/control-plane.ts";
 import { startHwlabel } from "../support/product.ts";

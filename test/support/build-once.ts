@@ -1,6 +1,6 @@
 import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { bundle } from "../../agent/build/esbuild.ts";
+import { bundle } from "../../scripts/esbuild.ts";
 
 /** Each run tests a bundle of its own, kept where the native modules resolve. */
 export default async function buildOnce() {

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { dirname, join } from "node:path";
 import { Command } from "commander";
-import { bundle } from "../../agent/build/esbuild.ts";
+import { bundle } from "../../scripts/esbuild.ts";
 import { showProgress } from "./control-plane/cache.ts";
 import { type ControlPlane, startControlPlane } from "./control-plane/control-plane.ts";
 import { startDaemon } from "./control-plane/daemon.ts";

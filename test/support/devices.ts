@@ -1,6 +1,6 @@
-import { loadConfig } from "../../agent/config/config.ts";
-import type { Device, PciDevice, UsbDevice } from "../../agent/devices/device.ts";
-import { labelDevices } from "../../agent/labels/device-labels.ts";
+import { loadConfig } from "../../agent/core/config/config.ts";
+import type { Device, PciDevice, UsbDevice } from "../../agent/core/devices/device.ts";
+import { labelDevices } from "../../agent/core/labels/device-labels.ts";
 import { scratchFile } from "./scratch.ts";
 
 export function usb(id: string, fields: Partial<UsbDevice> = {}): UsbDevice {

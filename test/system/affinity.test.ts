@@ -1,14 +1,14 @@
 import fc from "fast-check";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { requireNeed } from "../../agent/pin/edits/merge.ts";
-import { pinText } from "../../agent/pin/pin.ts";
-import { nodeFactsOf } from "../../agent/scheduling/cluster/node-facts.ts";
-import { obstaclesOn } from "../../agent/scheduling/filters/node.ts";
-import { parseNeed } from "../../agent/scheduling/need.ts";
-import { fits, placementOf } from "../../agent/scheduling/placement.ts";
+import { requireNeed } from "../../agent/cli/pin/edits/merge.ts";
+import { pinText } from "../../agent/cli/pin/pin.ts";
+import { nodeFactsOf } from "../../agent/core/scheduling/cluster/node-facts.ts";
+import { obstaclesOn } from "../../agent/core/scheduling/filters/node.ts";
+import { parseNeed } from "../../agent/core/scheduling/need.ts";
+import { fits, placementOf } from "../../agent/core/scheduling/placement.ts";
+import { layouts } from "../cli/pin/yaml/layouts.ts";
+import { nodeSets, pins, podSpecs } from "../core/scheduling/arbitraries.ts";
 import { CONTAINERS, PODS, podsOf } from "../follow/workloads.ts";
-import { layouts } from "../pin/yaml/layouts.ts";
-import { nodeSets, pins, podSpecs } from "../scheduling/arbitraries.ts";
 import { type ControlPlane, startControlPlane } from "../support/control-plane/control-plane.ts";
 import { waitFor } from "../support/wait.ts";
 

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
-import { DEVICE_RULES_PATH } from "../../agent/config/device-rules/object.ts";
-import { BAD_ATTRIBUTES, deviceRule, GOOD_OBJECTS, refusalOf } from "../config/device-rules/objects.ts";
+import { DEVICE_RULES_PATH } from "../../agent/core/config/device-rules/object.ts";
+import { BAD_ATTRIBUTES, deviceRule, GOOD_OBJECTS, refusalOf } from "../core/config/device-rules/objects.ts";
 import { AGENT_USER, nodeWithAgent } from "../manifests/agent-pod.ts";
 import { rightsOf } from "../manifests/cluster.ts";
 import { helm, objectsIn, renderChart } from "../manifests/helm.ts";

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { deviceClassName } from "../../agent/labels/claims.ts";
+import { deviceClassName } from "../../agent/core/labels/claims.ts";
 import { askingWith, createPod, tokenOf } from "../manifests/agent-pod.ts";
 import { denied, rightsOf } from "../manifests/cluster.ts";
 import { objectsIn, refusalOf, renderChart, rendered } from "../manifests/helm.ts";

@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
-import { createRule } from "../config/device-rules/objects.ts";
+import { populate } from "../cli/status/populate.ts";
+import { createRule } from "../core/config/device-rules/objects.ts";
+import { claiming, node, pod, stick, storing } from "../core/scheduling/objects.ts";
 import { rendered } from "../manifests/helm.ts";
 import { release } from "../manifests/release.ts";
-import { claiming, node, pod, stick, storing } from "../scheduling/objects.ts";
-import { populate } from "../status/populate.ts";
 import { useControlPlane } from "../support/agent.ts";
 import { runHwlabel } from "../support/product.ts";
 import { waitFor } from "../support/wait.ts";

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import type { Config } from "../../agent/config/config.ts";
-import { catalogNames } from "../../agent/config/names.ts";
-import { GOOD, MISTAKES, MISTAKES_ACROSS_FIELDS } from "../config/table.ts";
+import type { Config } from "../../agent/core/config/config.ts";
+import { catalogNames } from "../../agent/core/config/names.ts";
+import { GOOD, MISTAKES, MISTAKES_ACROSS_FIELDS } from "../core/config/table.ts";
 import { objectsIn, renderChart } from "../manifests/helm.ts";
 import { configFrom } from "../support/devices.ts";
 

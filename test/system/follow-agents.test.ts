@@ -2,8 +2,6 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { create } from "../follow/create.ts";
-import { eventsOf, FOLLOW_RULES, OLD_FOLLOW_RULES, podsOf, startFollow } from "../follow/workloads.ts";
 import {
   apartFrom,
   claim,
@@ -19,7 +17,9 @@ import {
   volume,
   ZIGBEE,
   ZIGBEE_CLASS,
-} from "../scheduling/objects.ts";
+} from "../core/scheduling/objects.ts";
+import { create } from "../follow/create.ts";
+import { eventsOf, FOLLOW_RULES, OLD_FOLLOW_RULES, podsOf, startFollow } from "../follow/workloads.ts";
 import { type ControlPlane, startControlPlane } from "../support/control-plane/control-plane.ts";
 import { runHwlabel, startHwlabel } from "../support/product.ts";
 import { scratchDir } from "../support/scratch.ts";

@@ -1,12 +1,12 @@
 import fc from "fast-check";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { KINDS, objectKey, SOURCES } from "../../agent/scheduling/cluster/cluster.ts";
-import { notInterned } from "../../agent/scheduling/cluster/intern.ts";
-import { couldOvertake, decideEviction, withReplacements } from "../../agent/scheduling/eviction.ts";
-import { namesOf } from "../../agent/scheduling/filters/node.ts";
+import { KINDS, objectKey, SOURCES } from "../../agent/core/scheduling/cluster/cluster.ts";
+import { notInterned } from "../../agent/core/scheduling/cluster/intern.ts";
+import { couldOvertake, decideEviction, withReplacements } from "../../agent/core/scheduling/eviction.ts";
+import { namesOf } from "../../agent/core/scheduling/filters/node.ts";
+import { SERVING_CLASS, ZIGBEE } from "../core/scheduling/objects.ts";
+import { objectsOf, worlds } from "../core/scheduling/worlds.ts";
 import { collectionOf, create } from "../follow/create.ts";
-import { SERVING_CLASS, ZIGBEE } from "../scheduling/objects.ts";
-import { objectsOf, worlds } from "../scheduling/worlds.ts";
 import { type ControlPlane, startControlPlane } from "../support/control-plane/control-plane.ts";
 import { waitFor } from "../support/wait.ts";
 

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { KINDS, SOURCES } from "../../agent/scheduling/cluster/cluster.ts";
+import { KINDS, SOURCES } from "../../agent/core/scheduling/cluster/cluster.ts";
 import {
   CONTAINERS,
   eventsOf,

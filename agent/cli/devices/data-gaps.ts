@@ -1,4 +1,4 @@
-import type { NodeReport } from "../../inventory/node-report.ts";
+import type { NodeReport } from "../../core/inventory/node-report.ts";
 import { someOf } from "../printing/device-text.ts";
 
 /** The Nodes whose data is absent, incomplete or stale, so that no view passes them off as having no devices. */

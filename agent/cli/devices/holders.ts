@@ -1,6 +1,6 @@
 // What `devices` shows of the plugin's offers of one device.
-import type { ReportedDevice } from "../../inventory/allocations.ts";
-import { sortedUnique } from "../../text/order.ts";
+import type { ReportedDevice } from "../../core/inventory/allocations.ts";
+import { sortedUnique } from "../../core/text/order.ts";
 
 const MAX_HOLDERS_SHOWN = 3;
 

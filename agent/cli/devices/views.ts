@@ -1,8 +1,8 @@
-import { departureItem } from "../../inventory/annotation.ts";
-import { fingerprint } from "../../inventory/entry.ts";
-import { type NodeReport, offersOf } from "../../inventory/node-report.ts";
-import { compareText } from "../../text/order.ts";
-import { table } from "../../text/table.ts";
+import { departureItem } from "../../core/inventory/annotation.ts";
+import { fingerprint } from "../../core/inventory/entry.ts";
+import { type NodeReport, offersOf } from "../../core/inventory/node-report.ts";
+import { compareText } from "../../core/text/order.ts";
+import { table } from "../../core/text/table.ts";
 import { type DeviceTitles, idText } from "../printing/device-text.ts";
 import { DataGaps } from "./data-gaps.ts";
 import { allocationFields, heldByText } from "./holders.ts";

@@ -1,9 +1,9 @@
-import { duration as readDuration } from "../../config/settings.ts";
-import { growHeapSlowly } from "../../daemon/memory.ts";
+import { duration as readDuration } from "../../core/config/settings.ts";
+import { growHeapSlowly } from "../../core/daemon/memory.ts";
+import { connectToCluster } from "../../core/kube/client.ts";
+import type { ClusterChoice } from "../../core/kube/kubeconfig/cluster-access.ts";
+import { createLogger } from "../../core/telemetry/logger.ts";
 import { FollowController } from "../../follow/controller.ts";
-import { connectToCluster } from "../../kube/client.ts";
-import type { ClusterChoice } from "../../kube/kubeconfig/cluster-access.ts";
-import { createLogger } from "../../telemetry/logger.ts";
 import type { Host } from "../host.ts";
 
 interface FollowOptions extends ClusterChoice {

@@ -1,22 +1,22 @@
 import { createReadStream } from "node:fs";
 import { setFlagsFromString } from "node:v8";
-import { connectToCluster } from "../../kube/client.ts";
-import type { ClusterChoice } from "../../kube/kubeconfig/cluster-access.ts";
-import { findPods, parseReference } from "../../kube/requests/find-pods.ts";
-import type { Labels } from "../../labels/selector.ts";
-import { isLabelKey, isLabelValue } from "../../labels/syntax.ts";
-import { parseDeviceLimit } from "../../pin/edits/request.ts";
-import { pinFile } from "../../pin/file.ts";
-import { MAX_FILE_BYTES } from "../../pin/limits.ts";
-import type { PinRequest } from "../../pin/pin.ts";
-import { replaceFile } from "../../pin/replace-file.ts";
-import { pinOwnerInstead } from "../../pin/targets/live.ts";
-import { parsePath } from "../../pin/yaml/path.ts";
-import { workloadOf } from "../../scheduling/cluster/pod.ts";
-import { parseNeed } from "../../scheduling/need.ts";
-import { codeOf, Failure, messageOf, UsageError } from "../../text/errors.ts";
-import { quoted } from "../../text/printable.ts";
+import { connectToCluster } from "../../core/kube/client.ts";
+import type { ClusterChoice } from "../../core/kube/kubeconfig/cluster-access.ts";
+import { findPods, parseReference } from "../../core/kube/requests/find-pods.ts";
+import type { Labels } from "../../core/labels/selector.ts";
+import { isLabelKey, isLabelValue } from "../../core/labels/syntax.ts";
+import { workloadOf } from "../../core/scheduling/cluster/pod.ts";
+import { parseNeed } from "../../core/scheduling/need.ts";
+import { codeOf, Failure, messageOf, UsageError } from "../../core/text/errors.ts";
+import { quoted } from "../../core/text/printable.ts";
 import type { Host } from "../host.ts";
+import { parseDeviceLimit } from "./edits/request.ts";
+import { pinFile } from "./file.ts";
+import { MAX_FILE_BYTES } from "./limits.ts";
+import type { PinRequest } from "./pin.ts";
+import { replaceFile } from "./replace-file.ts";
+import { pinOwnerInstead } from "./targets/live.ts";
+import { parsePath } from "./yaml/path.ts";
 
 interface PinOptions extends ClusterChoice {
   readonly filename?: readonly string[];

@@ -1,18 +1,18 @@
 import { rmSync } from "node:fs";
 import { resolve } from "node:path";
-import type { FlagsAndEnv } from "../../config/flags-and-env.ts";
-import { runDaemon } from "../../daemon/daemon.ts";
-import type { PluginApi } from "../../daemon/kubelet/allocation/allocations.ts";
-import { AnnotationOutput } from "../../daemon/kubelet/annotation/output.ts";
-import { loadSystemCalls } from "../../daemon/kubelet/container/system-calls.ts";
-import { DevicePluginOutput } from "../../daemon/kubelet/device-plugin/output.ts";
-import { openDeviceState } from "../../daemon/kubelet/open-device-state.ts";
-import type { RuleSource } from "../../daemon/live-config.ts";
-import { Scanner } from "../../devices/scanner.ts";
-import { ALLOCATIONS } from "../../inventory/allocations.ts";
-import { type ApiClient, connectToCluster, NODE_RATE } from "../../kube/client.ts";
-import type { ClusterChoice } from "../../kube/kubeconfig/cluster-access.ts";
-import { messageOf, UsageError } from "../../text/errors.ts";
+import type { FlagsAndEnv } from "../../core/config/flags-and-env.ts";
+import { runDaemon } from "../../core/daemon/daemon.ts";
+import type { RuleSource } from "../../core/daemon/live-config.ts";
+import { Scanner } from "../../core/devices/scanner.ts";
+import { ALLOCATIONS } from "../../core/inventory/allocations.ts";
+import { type ApiClient, connectToCluster, NODE_RATE } from "../../core/kube/client.ts";
+import type { ClusterChoice } from "../../core/kube/kubeconfig/cluster-access.ts";
+import { messageOf, UsageError } from "../../core/text/errors.ts";
+import type { PluginApi } from "../../plugin/allocation/allocations.ts";
+import { AnnotationOutput } from "../../plugin/annotation/output.ts";
+import { loadSystemCalls } from "../../plugin/container/system-calls.ts";
+import { DevicePluginOutput } from "../../plugin/device-plugin/output.ts";
+import { openDeviceState } from "../../plugin/open-device-state.ts";
 import type { Host } from "../host.ts";
 import { openConfig } from "../open-config.ts";
 
@@ -44,7 +44,7 @@ export async function plugin(flags: PluginFlags, host: Host): Promise<void> {
     client ??= await connectToCluster(flags, host.env, NODE_RATE);
     return client;
   };
-  const liveReplug = flags.liveReplug ? await import("../../daemon/kubelet/live-replug/open.ts") : undefined;
+  const liveReplug = flags.liveReplug ? await import("../../plugin/live-replug/open.ts") : undefined;
   const replugOptions = { api, runDir, cgroupDir: resolve(flags.cgroupDir), makeNode: calls.makeNode, status };
   const outputs = [
     ...core.outputs,

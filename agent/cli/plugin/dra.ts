@@ -1,7 +1,7 @@
-import type { Settings } from "../../config/settings.ts";
-import { DraOutput, type DraParts } from "../../daemon/kubelet/dra/output.ts";
-import type { ApiClient } from "../../kube/client.ts";
-import { UsageError } from "../../text/errors.ts";
+import type { Settings } from "../../core/config/settings.ts";
+import type { ApiClient } from "../../core/kube/client.ts";
+import { UsageError } from "../../core/text/errors.ts";
+import { DraOutput, type DraParts } from "../../plugin/dra/output.ts";
 
 const MAX_DRIVER_NAME = 63;
 

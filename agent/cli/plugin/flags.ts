@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { PLUGIN_SETTINGS, RUN_SETTINGS, SCAN_SETTINGS } from "../../config/settings.ts";
+import { PLUGIN_SETTINGS, RUN_SETTINGS, SCAN_SETTINGS } from "../../core/config/settings.ts";
 import type { Host } from "../host.ts";
 import { hideSettings, withClusterOptions, withExamples, withSettings } from "../options.ts";
 

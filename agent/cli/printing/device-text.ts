@@ -1,6 +1,6 @@
-import { idNames } from "../../devices/id-names.ts";
-import type { InventoryEntry } from "../../inventory/entry.ts";
-import { deviceName } from "../../inventory/select.ts";
+import { idNames } from "../../core/devices/id-names.ts";
+import type { InventoryEntry } from "../../core/inventory/entry.ts";
+import { deviceName } from "../../core/inventory/select.ts";
 
 export type DeviceTitles = (entry: InventoryEntry) => string;
 

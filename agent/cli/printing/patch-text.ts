@@ -1,6 +1,6 @@
-import type { NodePatch } from "../../kube/types/core.ts";
-import { sortedRecord } from "../../text/order.ts";
-import { printable } from "../../text/printable.ts";
+import type { NodePatch } from "../../core/kube/types/core.ts";
+import { sortedRecord } from "../../core/text/order.ts";
+import { printable } from "../../core/text/printable.ts";
 
 export function describePatch(node: string, { labels, annotations }: NodePatch): string {
   const lines = [

@@ -1,5 +1,5 @@
 import { stringify } from "yaml";
-import { printableLines } from "../../text/printable.ts";
+import { printableLines } from "../../core/text/printable.ts";
 
 /** JSON or YAML in which a device's text is always a quoted string with its control characters escaped. */
 export function structured(result: unknown, format: string): string {

@@ -1,10 +1,10 @@
-import { DEVICE_RULE, DEVICE_RULE_API_VERSION } from "../../config/device-rules/object.ts";
-import { catalogNames } from "../../config/names.ts";
-import type { Suggestion } from "../../inventory/narrowest.ts";
-import { deviceClassName } from "../../labels/claims.ts";
-import { isDnsSubdomain } from "../../labels/syntax.ts";
-import { UsageError } from "../../text/errors.ts";
-import { printable, quoted } from "../../text/printable.ts";
+import { DEVICE_RULE, DEVICE_RULE_API_VERSION } from "../../core/config/device-rules/object.ts";
+import { catalogNames } from "../../core/config/names.ts";
+import type { Suggestion } from "../../core/inventory/narrowest.ts";
+import { deviceClassName } from "../../core/labels/claims.ts";
+import { isDnsSubdomain } from "../../core/labels/syntax.ts";
+import { UsageError } from "../../core/text/errors.ts";
+import { printable, quoted } from "../../core/text/printable.ts";
 
 export interface PrintedRule {
   readonly name: string;

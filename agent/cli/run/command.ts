@@ -1,17 +1,17 @@
-import type { Config } from "../../config/config.ts";
-import { runDaemon } from "../../daemon/daemon.ts";
-import { DeviceMetrics } from "../../daemon/device-metrics.ts";
-import type { RuleSource } from "../../daemon/live-config.ts";
-import { hostClock } from "../../daemon/node/clock.ts";
-import { DryRunNode } from "../../daemon/node/dry-run-node.ts";
-import { OwnNode } from "../../daemon/node/own-node.ts";
-import { NodeReconciler } from "../../daemon/node/reconciler.ts";
-import { snapshotOf } from "../../daemon/snapshot.ts";
-import { Scanner } from "../../devices/scanner.ts";
-import { connectToCluster, NODE_RATE } from "../../kube/client.ts";
-import type { NodePatch } from "../../kube/types/core.ts";
-import type { Status } from "../../telemetry/status.ts";
-import { Failure } from "../../text/errors.ts";
+import type { Config } from "../../core/config/config.ts";
+import { runDaemon } from "../../core/daemon/daemon.ts";
+import type { RuleSource } from "../../core/daemon/live-config.ts";
+import { snapshotOf } from "../../core/daemon/snapshot.ts";
+import { Scanner } from "../../core/devices/scanner.ts";
+import { connectToCluster, NODE_RATE } from "../../core/kube/client.ts";
+import type { NodePatch } from "../../core/kube/types/core.ts";
+import type { Status } from "../../core/telemetry/status.ts";
+import { Failure } from "../../core/text/errors.ts";
+import { hostClock } from "../../labeler/clock.ts";
+import { DeviceMetrics } from "../../labeler/device-metrics.ts";
+import { DryRunNode } from "../../labeler/dry-run-node.ts";
+import { OwnNode } from "../../labeler/own-node.ts";
+import { NodeReconciler } from "../../labeler/reconciler.ts";
 import type { Host } from "../host.ts";
 import { openConfig } from "../open-config.ts";
 import { describePatch } from "../printing/patch-text.ts";
@@ -28,7 +28,7 @@ export async function run(flags: Readonly<Record<string, string | undefined>>, h
   };
   const node = dryRun ? new DryRunNode(client, name, show) : new OwnNode(client, name);
   const loadDeviceRules = async (): Promise<RuleSource> =>
-    new (await import("../../daemon/device-rules/watch.ts")).DeviceRuleWatch({
+    new (await import("../../core/daemon/device-rules/watch.ts")).DeviceRuleWatch({
       ...{ connect: async () => client, modes: ["names", "offers"], status },
       maxWaitMs: once ? 60_000 : undefined,
     });

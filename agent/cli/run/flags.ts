@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { RUN_SETTINGS, SCAN_SETTINGS } from "../../config/settings.ts";
+import { RUN_SETTINGS, SCAN_SETTINGS } from "../../core/config/settings.ts";
 import type { Host } from "../host.ts";
 import { withClusterOptions, withExamples, withSettings } from "../options.ts";
 

@@ -1,17 +1,17 @@
-import { loadConfig } from "../../config/config.ts";
-import { snapshotOf } from "../../daemon/snapshot.ts";
-import { type Device, hasIds, idOf, type PciDevice, type UsbDevice } from "../../devices/device.ts";
-import { type Whereabouts, whereabouts } from "../../devices/device-files.ts";
-import { idNames } from "../../devices/id-names.ts";
-import { Scanner } from "../../devices/scanner.ts";
-import { Sysfs } from "../../devices/sysfs.ts";
-import { labelDevices } from "../../labels/device-labels.ts";
-import { limitLabels } from "../../labels/limit.ts";
-import { explainRule, looseness } from "../../rules/explain.ts";
-import { Failure } from "../../text/errors.ts";
-import { comparePorts, compareText, sortedRecord } from "../../text/order.ts";
-import { printable } from "../../text/printable.ts";
-import { table } from "../../text/table.ts";
+import { loadConfig } from "../../core/config/config.ts";
+import { snapshotOf } from "../../core/daemon/snapshot.ts";
+import { type Device, hasIds, idOf, type PciDevice, type UsbDevice } from "../../core/devices/device.ts";
+import { type Whereabouts, whereabouts } from "../../core/devices/device-files.ts";
+import { idNames } from "../../core/devices/id-names.ts";
+import { Scanner } from "../../core/devices/scanner.ts";
+import { Sysfs } from "../../core/devices/sysfs.ts";
+import { labelDevices } from "../../core/labels/device-labels.ts";
+import { limitLabels } from "../../core/labels/limit.ts";
+import { explainRule, looseness } from "../../core/rules/explain.ts";
+import { Failure } from "../../core/text/errors.ts";
+import { comparePorts, compareText, sortedRecord } from "../../core/text/order.ts";
+import { printable } from "../../core/text/printable.ts";
+import { table } from "../../core/text/table.ts";
 import type { Host } from "../host.ts";
 import { structured } from "../printing/structured.ts";
 import { explanationText } from "./explanation.ts";
@@ -27,7 +27,7 @@ type ShownDevice = (Omit<UsbDevice, "attributes"> | Omit<PciDevice, "attributes"
 export async function scan(flags: Readonly<Record<string, string | undefined>>, host: Host): Promise<void> {
   const config = await loadConfig({
     ...{ flags, env: host.env, platform: host.platform },
-    addObjects: async (...file) => (await import("../../config/device-rules/file.ts")).withDeviceRuleFile(...file),
+    addObjects: async (...file) => (await import("../../core/config/device-rules/file.ts")).withDeviceRuleFile(...file),
   });
   const found = await new Scanner(host).scan(config.scan);
   const wanted = labelDevices(found, config.labelling);

@@ -1,7 +1,7 @@
-import type { FeatureRuleResult } from "../../labels/device-labels.ts";
-import type { Explanation } from "../../rules/explain.ts";
-import type { Miss } from "../../rules/match.ts";
-import { printable, quoted } from "../../text/printable.ts";
+import type { FeatureRuleResult } from "../../core/labels/device-labels.ts";
+import type { Explanation } from "../../core/rules/explain.ts";
+import type { Miss } from "../../core/rules/match.ts";
+import { printable, quoted } from "../../core/text/printable.ts";
 
 export function explanationText(rules: readonly Explanation[], nfdRules: FeatureRuleResult["outcomes"]): string {
   const isIdle = (rule: Explanation): boolean => rule.origin === "catalog" && findings(rule).length === 0;

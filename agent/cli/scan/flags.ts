@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { SCAN_SETTINGS } from "../../config/settings.ts";
+import { SCAN_SETTINGS } from "../../core/config/settings.ts";
 import type { Host } from "../host.ts";
 import { outputOption, withExamples, withSettings } from "../options.ts";
 

@@ -1,12 +1,12 @@
-import type { Config } from "../../config/config.ts";
-import { containerPaths } from "../../daemon/kubelet/container/container-paths.ts";
-import { offeredFiles } from "../../daemon/kubelet/container/offered-files.ts";
-import { hasKind } from "../../daemon/kubelet/discovery/contents.ts";
-import { describeLocation, observeDevices } from "../../daemon/kubelet/discovery/observed-devices.ts";
-import type { Snapshot } from "../../daemon/snapshot.ts";
-import type { FileKind } from "../../devices/file-kinds.ts";
-import type { Sysfs } from "../../devices/sysfs.ts";
-import { table } from "../../text/table.ts";
+import type { Config } from "../../core/config/config.ts";
+import type { Snapshot } from "../../core/daemon/snapshot.ts";
+import type { FileKind } from "../../core/devices/file-kinds.ts";
+import type { Sysfs } from "../../core/devices/sysfs.ts";
+import { containerPaths } from "../../core/offers/container-paths.ts";
+import { hasKind } from "../../core/offers/contents.ts";
+import { describeLocation, observeDevices } from "../../core/offers/observed-devices.ts";
+import { offeredFiles } from "../../core/offers/offered-files.ts";
+import { table } from "../../core/text/table.ts";
 
 interface FileShown {
   readonly kind: FileKind;

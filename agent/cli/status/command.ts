@@ -1,11 +1,11 @@
-import { growHeapSlowly } from "../../daemon/memory.ts";
-import { connectToCluster } from "../../kube/client.ts";
-import type { ClusterChoice } from "../../kube/kubeconfig/cluster-access.ts";
-import { statusReport } from "../../status/report.ts";
-import { Failure } from "../../text/errors.ts";
+import { growHeapSlowly } from "../../core/daemon/memory.ts";
+import { connectToCluster } from "../../core/kube/client.ts";
+import type { ClusterChoice } from "../../core/kube/kubeconfig/cluster-access.ts";
+import { Failure } from "../../core/text/errors.ts";
 import type { Host } from "../host.ts";
 import { structured, structuredLists } from "../printing/structured.ts";
 import { readStatusInput, type StatusScope } from "./read.ts";
+import { statusReport } from "./report.ts";
 import { statusText } from "./text.ts";
 
 interface StatusFlags extends ClusterChoice, StatusScope {

@@ -1,10 +1,10 @@
-import { readDeclared } from "../../config/config.ts";
-import { mergeDeviceRules } from "../../config/device-rules/merge.ts";
-import { DEVICE_RULE_API_VERSION, DEVICE_RULES_PATH, readDeviceRule } from "../../config/device-rules/object.ts";
-import type { ComponentSet } from "../../status/components.ts";
-import type { JudgedRules } from "../../status/input.ts";
-import { UsageError } from "../../text/errors.ts";
+import { readDeclared } from "../../core/config/config.ts";
+import { mergeDeviceRules } from "../../core/config/device-rules/merge.ts";
+import { DEVICE_RULE_API_VERSION, DEVICE_RULES_PATH, readDeviceRule } from "../../core/config/device-rules/object.ts";
+import { UsageError } from "../../core/text/errors.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
+import type { ComponentSet } from "./components.ts";
+import type { JudgedRules } from "./input.ts";
 
 /** Judges the DeviceRules as the agents do, against the config in their ConfigMap. Undefined if there are none. */
 export async function readRules(

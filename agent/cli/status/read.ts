@@ -1,15 +1,15 @@
-import type { ApiClient } from "../../kube/client.ts";
-import { listNodes } from "../../kube/requests/nodes.ts";
-import type { Node, Pod } from "../../kube/types/core.ts";
-import { type Cluster, type Kind, kindsFor, objectKey } from "../../scheduling/cluster/cluster.ts";
-import type { PodFacts } from "../../scheduling/cluster/pod-facts.ts";
-import { COMPONENT_SELECTOR, type ComponentPod, componentPodOf, componentSetOf } from "../../status/components.ts";
-import { type NodeSummary, prefixInUse, type StatusInput, summaryOf } from "../../status/input.ts";
-import { needsDevice } from "../../status/pod-problems.ts";
-import { Failure } from "../../text/errors.ts";
-import { quoted } from "../../text/printable.ts";
-import { waitsInUserNamespace } from "../../why/pod-status.ts";
+import type { ApiClient } from "../../core/kube/client.ts";
+import { listNodes } from "../../core/kube/requests/nodes.ts";
+import type { Node, Pod } from "../../core/kube/types/core.ts";
+import { type Cluster, type Kind, kindsFor, objectKey } from "../../core/scheduling/cluster/cluster.ts";
+import type { PodFacts } from "../../core/scheduling/cluster/pod-facts.ts";
+import { Failure } from "../../core/text/errors.ts";
+import { quoted } from "../../core/text/printable.ts";
 import { ClusterReader } from "../cluster-reader.ts";
+import { waitsInUserNamespace } from "../why/pod-status.ts";
+import { COMPONENT_SELECTOR, type ComponentPod, componentPodOf, componentSetOf } from "./components.ts";
+import { type NodeSummary, prefixInUse, type StatusInput, summaryOf } from "./input.ts";
+import { needsDevice } from "./pod-problems.ts";
 import { readRules } from "./read-rules.ts";
 
 export interface StatusScope {

@@ -1,8 +1,8 @@
-import { groupBy } from "../../inventory/fold.ts";
-import type { Problem } from "../../status/problem.ts";
-import type { NameTotals, StatusReport } from "../../status/report.ts";
-import { printable } from "../../text/printable.ts";
-import { table } from "../../text/table.ts";
+import { groupBy } from "../../core/inventory/fold.ts";
+import { printable } from "../../core/text/printable.ts";
+import { table } from "../../core/text/table.ts";
+import type { Problem } from "./problem.ts";
+import type { NameTotals, StatusReport } from "./report.ts";
 
 // These keep the report to one screen, however large the cluster is.
 const MAX_NAMES = 10;

@@ -1,17 +1,17 @@
-import { connectToCluster } from "../../kube/client.ts";
-import type { ClusterChoice } from "../../kube/kubeconfig/cluster-access.ts";
-import { findPods, parseReference } from "../../kube/requests/find-pods.ts";
-import type { Pod } from "../../kube/types/core.ts";
-import { type Cluster, kindsFor, objectKey } from "../../scheduling/cluster/cluster.ts";
-import { podFactsOf } from "../../scheduling/cluster/pod-facts.ts";
-import { withReplacements } from "../../scheduling/eviction.ts";
-import { printable } from "../../text/printable.ts";
-import { diagnose } from "../../why/diagnose.ts";
-import type { Finding } from "../../why/finding.ts";
-import { diagnoseWithoutNodes, isStuckOnNode, type PodEvent } from "../../why/pod-status.ts";
+import { connectToCluster } from "../../core/kube/client.ts";
+import type { ClusterChoice } from "../../core/kube/kubeconfig/cluster-access.ts";
+import { findPods, parseReference } from "../../core/kube/requests/find-pods.ts";
+import type { Pod } from "../../core/kube/types/core.ts";
+import { type Cluster, kindsFor, objectKey } from "../../core/scheduling/cluster/cluster.ts";
+import { podFactsOf } from "../../core/scheduling/cluster/pod-facts.ts";
+import { withReplacements } from "../../core/scheduling/eviction.ts";
+import { printable } from "../../core/text/printable.ts";
 import { ClusterReader } from "../cluster-reader.ts";
 import type { Host } from "../host.ts";
 import { structured } from "../printing/structured.ts";
+import { diagnose } from "./diagnose.ts";
+import type { Finding } from "./finding.ts";
+import { diagnoseWithoutNodes, isStuckOnNode, type PodEvent } from "./pod-status.ts";
 
 interface WhyOptions extends ClusterChoice {
   readonly namespace?: string;

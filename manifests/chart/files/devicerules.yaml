@@ -1,4 +1,4 @@
-# Written by `npm run manifests` from agent/config.
+# Written by `npm run manifests` from agent/core/config.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

@@ -1,4 +1,4 @@
-{{/* Written by `npm run manifests` from agent/config and the catalog. */}}
+{{/* Written by `npm run manifests` from agent/core/config and the catalog. */}}
 
 {{- define "hwlabel.configKeys" -}}
 ["prefix","serials","catalog","usbSource","pciClasses","formats","nudlPrefix","nfdRules","removalGrace","bootGrace","pollSchedule","deviceAnnotation","deviceRules","events","logLevel","rules","exclude","offer","expect"]

@@ -4,7 +4,7 @@ import { openSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
-import { idNames } from "../../../agent/devices/id-names.ts";
+import { idNames } from "../../../agent/core/devices/id-names.ts";
 import { ADAPTER_LABELS, createMachine, useControlPlane } from "../../support/agent.ts";
 import { executable, runHwlabel } from "../../support/product.ts";
 import { scratchFile } from "../../support/scratch.ts";

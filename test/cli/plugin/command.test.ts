@@ -2,8 +2,8 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { openSync, readdirSync, writeFileSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
-import { startFakeKubelet } from "../../daemon/kubelet/fake-kubelet.ts";
-import { Machine } from "../../daemon/kubelet/machine.ts";
+import { startFakeKubelet } from "../../plugin/fake-kubelet.ts";
+import { Machine } from "../../plugin/machine.ts";
 import { executable, runHwlabel, startHwlabel } from "../../support/product.ts";
 import { scratchDir } from "../../support/scratch.ts";
 

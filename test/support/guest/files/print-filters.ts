@@ -1,7 +1,7 @@
 // Runs in the guest. print-filters PID: prints the device filters of that process's container as JSON.
 import { openSync, readFileSync } from "node:fs";
 import koffi from "koffi";
-import { BPF_SYSCALLS, bindBpf } from "../../../../agent/daemon/kubelet/live-replug/bpf.ts";
+import { BPF_SYSCALLS, bindBpf } from "../../../../agent/plugin/live-replug/bpf.ts";
 
 const bpf = bindBpf(koffi, BPF_SYSCALLS.x86_64);
 // Under systemd, crun puts the processes one cgroup below the container's own.

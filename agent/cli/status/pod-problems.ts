@@ -1,0 +1,107 @@
+import { isHardwareIn, nodesFitting } from "../../core/scheduling/cluster/assigned-pods.ts";
+import type { Cluster } from "../../core/scheduling/cluster/cluster.ts";
+import { perQuery } from "../../core/scheduling/cluster/memo.ts";
+import type { NodeFacts } from "../../core/scheduling/cluster/node-facts.ts";
+import type { PodFacts } from "../../core/scheduling/cluster/pod-facts.ts";
+import { isExtended } from "../../core/scheduling/cluster/resources.ts";
+import { pendingClaimsOf } from "../../core/scheduling/filters/claims.ts";
+import { hasSerialPath, serialPathsOf } from "../../core/scheduling/filters/host-paths.ts";
+import { lossOf } from "../../core/scheduling/loss/loss.ts";
+import type { Loss } from "../../core/scheduling/loss/types.ts";
+import { hardwareIn, type Placement, withoutHardware } from "../../core/scheduling/placement.ts";
+import { sortedUnique } from "../../core/text/order.ts";
+import type { Finding } from "../why/finding.ts";
+import { explainLoss } from "../why/loss.ts";
+import { usesPlugin } from "../why/missing-resources.ts";
+import { selectsHardware } from "../why/no-node.ts";
+import { USER_NAMESPACE } from "../why/pod-status.ts";
+import { diagnoseWaiting } from "../why/waiting.ts";
+import type { StatusInput } from "./input.ts";
+import type { Problem } from "./problem.ts";
+
+const KIND_OF_LOSS: Record<Loss["state"], Problem["kind"]> = {
+  left: "device-left",
+  replaced: "device-replaced",
+  stale: "device-unreachable",
+  unusable: "device-unusable",
+  doubt: "device-in-doubt",
+};
+
+// A diagnosis looks at every node. This allows 20 in a cluster of 5,000 Nodes, and 1,000 in one of 100.
+const MAX_NODES_VISITED = 100_000;
+
+export function boundPodProblems({ cluster, chosen, inUserNamespace }: StatusInput): Problem[] {
+  const problems: Problem[] = [];
+  const isChosen = ({ nodeName = "" }: PodFacts): boolean => chosen?.has(nodeName) ?? true;
+  for (const pod of cluster.pods?.values() ?? []) {
+    const node = cluster.nodes.get(pod.nodeName ?? "");
+    const problem = node && !pod.terminating && isChosen(pod) && lostDevice(cluster, pod, node);
+    if (problem) problems.push(problem);
+  }
+  const cannotStart = inUserNamespace.filter((pod) => isChosen(pod) && usesPlugin(cluster, pod));
+  return [...problems, ...cannotStart.map((pod) => podProblem("pod-waiting", pod, USER_NAMESPACE, "user-namespace"))];
+}
+
+function lostDevice(cluster: Cluster, pod: PodFacts, node: NodeFacts): Problem | undefined {
+  const loss = lossOf(cluster, pod);
+  if (loss) return podProblem(KIND_OF_LOSS[loss.state], pod, explainLoss(pod, node, loss), devicesOf(cluster, pod));
+  const path = serialPathsOf(pod).find((each) => hasSerialPath(node, each) === false);
+  if (!path) return undefined;
+  return podProblem("device-left", pod, { message: `${node.name} has no ${path}, which the pod mounts.` }, "host-path");
+}
+
+export function needsDevice(cluster: Cluster, pod: PodFacts): boolean {
+  return selectsHardware(cluster, pod) || usesPlugin(cluster, pod);
+}
+
+/** With --node or -l, a waiting pod counts if it could run on a chosen node that had its device. */
+export function waitingPodProblems({ cluster, chosen, unscheduled }: StatusInput): Problem[] {
+  const mayUseChosen = perQuery(
+    (_, placement: Placement) => !chosen || nodesFitting(cluster, placement).some(({ name }) => chosen.has(name)),
+  );
+  const diagnoses = new Map<string, Finding | undefined>();
+  return unscheduled
+    .filter((pod) => needsDevice(cluster, pod))
+    .filter(({ needs }) => mayUseChosen(cluster, withoutHardware(needs.placement, isHardwareIn(cluster))))
+    .flatMap((pod): Problem[] => {
+      const devices = devicesOf(cluster, pod);
+      // Replicas wait for the same reason.
+      const claims = pod.deviceClaims.map(({ claim, template }) => template ?? claim);
+      const key = JSON.stringify([pod.origin.owner ?? pod.uid, pod.needs, pod.volumeClaims, claims]);
+      if (!diagnoses.has(key)) {
+        if (diagnoses.size * cluster.nodes.size >= MAX_NODES_VISITED)
+          return [podProblem("pod-waiting", pod, { message: `It needs ${devices}, and has no node yet.` }, devices)];
+        const [finding] = diagnoseWaiting(cluster, pod).filter(({ cause }) => cause !== "scheduler");
+        diagnoses.set(key, finding);
+      }
+      // With no other finding, a node has its device and could run it.
+      const finding = diagnoses.get(key);
+      return finding ? [podProblem("pod-waiting", pod, finding, `${finding.cause} ${devices}`)] : [];
+    });
+}
+
+/** The labels, resources and DeviceClasses that a pod asks for. */
+function devicesOf(cluster: Cluster, pod: PodFacts): string {
+  const labels = pod.needs.placement.flatMap((term) => hardwareIn(term, isHardwareIn(cluster)).map(({ key }) => key));
+  const classes = pendingClaimsOf(cluster, pod).flatMap(({ requests = [] }) =>
+    requests.map((each) => each.deviceClass),
+  );
+  return sortedUnique([...labels, ...Object.keys(pod.needs.requests).filter(isExtended), ...classes]).join(" and ");
+}
+
+function podProblem(
+  kind: Problem["kind"],
+  { namespace, name, nodeName }: PodFacts,
+  { message, remedy }: Pick<Finding, "message" | "remedy">,
+  foldKey: string,
+): Problem {
+  return {
+    kind,
+    node: nodeName,
+    namespace,
+    pod: name,
+    message: `Pod ${namespace}/${name}: ${message}`,
+    remedy: remedy ?? `Run: hwlabel why -n ${namespace} ${name}`,
+    foldKey,
+  };
+}

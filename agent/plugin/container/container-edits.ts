@@ -1,0 +1,51 @@
+import type { Offer } from "../../core/config/offer.ts";
+import type { Sysfs } from "../../core/devices/sysfs.ts";
+import { containerPaths, type PlacedFile } from "../../core/offers/container-paths.ts";
+import type { OfferedDevice } from "../discovery/device-registry.ts";
+import type { DeviceNodes } from "./device-nodes.ts";
+import { witnessOf } from "./passage.ts";
+
+export interface Mount {
+  readonly hostPath: string;
+  readonly containerPath: string;
+}
+
+export interface ContainerDevice extends Mount {
+  /** `c188:0` */
+  readonly number: string;
+  /** A folder of sysfs that disappears when the device is unplugged, and does not come back at a replug. */
+  readonly witness?: string;
+}
+
+/** What a container gets. The mounts are read-only. */
+export interface ContainerEdits {
+  readonly devices: readonly ContainerDevice[];
+  readonly mounts: readonly Mount[];
+}
+
+/** Where a new container has the files of these devices. */
+export function placeFiles(devices: readonly OfferedDevice[], offers: readonly Offer[]): PlacedFile[] {
+  return offers.flatMap((offer) => {
+    const ofOffer = devices.filter((device) => device.offer.name === offer.name);
+    return containerPaths(offer, ofOffer, offers);
+  });
+}
+
+export function containerEdits(
+  placed: readonly PlacedFile[],
+  devices: readonly OfferedDevice[],
+  sysfs: Sysfs | undefined,
+  nodes: DeviceNodes,
+): ContainerEdits {
+  return {
+    devices: placed.flatMap(({ key, file, paths }) => {
+      const contents = devices.find((device) => device.key === key)?.contents;
+      const witness = contents && sysfs && witnessOf(sysfs, file.companion ?? contents, file.folder);
+      const hostPath = nodes.hostPath(key, file.slot);
+      return paths.map((containerPath) => ({ hostPath, containerPath, number: file.number, witness }));
+    }),
+    mounts: nodes.rawUsb.mountsFor(
+      placed.filter(({ file }) => file.kind === "usb").map(({ key, file }) => file.companion?.id ?? key),
+    ),
+  };
+}

@@ -1,0 +1,11 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { projectRoot } from "../test/docs/pages.ts";
+import { generatedPages } from "../test/docs/tables.ts";
+import { installFile } from "../test/manifests/helm.ts";
+import { renderInstallFile } from "../test/manifests/install-file.ts";
+import { generatedFiles } from "./generated.ts";
+
+for (const [path, text] of generatedFiles()) writeFileSync(path, text);
+writeFileSync(installFile, await renderInstallFile());
+for (const [page, text] of await generatedPages()) writeFileSync(join(projectRoot, page), text);

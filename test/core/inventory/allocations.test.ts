@@ -1,0 +1,77 @@
+import { expect, test } from "vitest";
+import {
+  devicesHeldBy,
+  formatAllocations,
+  isStale,
+  MAX_ALLOCATIONS_BYTES,
+  parseAllocations,
+} from "../../../agent/core/inventory/allocations.ts";
+
+const at = (time) => `2026-03-01T${time}Z`;
+const holder = { namespace: "shop", pod: "till-0", container: "app", since: at("10:00:00.250") };
+const device = {
+  id: "usb-0403-6001-3fa9c2d41b07",
+  name: "meter",
+  entry: { bus: "usb", vendorId: "0403", productId: "6001", serial: "A1", port: "1-3" },
+  shares: 1,
+  held: 1,
+  free: 0,
+  holders: [holder],
+};
+const allocations = {
+  api: "device-plugin",
+  prefix: "hwlabel",
+  liveReplug: false,
+  offers: ["meter", "zigbee"],
+  devices: [device],
+  omitted: 0,
+};
+const problem = { cause: "absent", message: "is not plugged in", since: at("11:00:00.000") };
+const withDevice = (fields) => JSON.stringify({ version: 1, ...allocations, devices: [{ ...device, ...fields }] });
+
+test("what is written reads back, and a device's text cannot steer a terminal", () => {
+  const odd = { ...allocations, devices: [{ ...device, problem, entry: { bus: "usb", product: "a\u202e\u009bb" } }] };
+  expect(formatAllocations(odd)).toContain("a\\u202e\\u009bb");
+  expect(parseAllocations(formatAllocations(odd))).toEqual(odd);
+});
+
+test.each([
+  [undefined, "absent"],
+  ['{"version":2}', "newer"],
+  ["null", "damaged"],
+  [formatAllocations(allocations).slice(0, -5), "damaged"],
+  [withDevice({ free: -1 }), "damaged"],
+  [withDevice({ entry: { bus: "usb", port: 3 } }), "damaged"],
+  [withDevice({ holders: [{ ...holder, since: "yesterday" }] }), "damaged"],
+])("%s is %s", (text, state) => expect(parseAllocations(text)).toBe(state));
+
+test("a newer plugin's fields are passed over, and its causes still count as problems", () => {
+  const read = parseAllocations(withDevice({ colour: "red", problem: { ...problem, cause: "too-hot" } }));
+  expect(read.devices).toEqual([{ ...device, problem: { ...problem, cause: "other" } }]);
+});
+
+test("over the cap, holders that are in order are left out first, and counted", () => {
+  const holders = Array.from({ length: 1000 }, (_, index) => ({ ...holder, pod: `pod-${index}` }));
+  const stale = { ...holder, stale: { since: at("11:00:00.000") } };
+  const away = { ...device, id: "usb-0403-6001-000000000000", problem };
+  const text = formatAllocations({ ...allocations, devices: [{ ...device, holders: [...holders, stale] }, away] });
+  const { devices, offers, omitted } = parseAllocations(text);
+  expect(Buffer.byteLength(text)).toBeLessThanOrEqual(MAX_ALLOCATIONS_BYTES);
+  expect([offers, devices[0].holders.at(-1), devices[1]]).toEqual([allocations.offers, stale, away]);
+  expect(devices[0].holders.length + omitted).toBe(1001);
+});
+
+test("a StatefulSet's next pod does not inherit what its namesake held", () => {
+  const heldBy = (startTime, namespace = "shop") =>
+    devicesHeldBy(allocations, { namespace, name: "till-0", startTime });
+  expect(heldBy(at("10:00:01"))).toEqual([{ device, holder }]);
+  expect([heldBy(at("10:05:00")), heldBy(undefined), heldBy(at("10:00:01"), "lab")]).toEqual([[], [], []]);
+});
+
+test("only a container that started while the device had other numbers is stale", () => {
+  const stale = { since: at("11:00:00.500"), except: [[at("10:00:00.250"), at("10:30:00.000")]] };
+  const starts = [at("10:00:01"), at("10:45:00"), at("11:00:00"), at("11:00:09"), undefined];
+  expect(starts.map((start) => isStale({ ...holder, stale }, start))).toEqual([false, true, false, false, false]);
+  expect(isStale({ ...holder, stale: { since: stale.since } }, starts[0])).toBe(true);
+  expect(isStale(holder, starts[0])).toBe(false);
+});
