@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Metafile } from "esbuild";
-import { compareText } from "../agent/core/text/order.ts";
+import { compareText } from "../agent/core/text/compare.ts";
 
 export interface BundledPackage {
   readonly name: string;

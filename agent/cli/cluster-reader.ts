@@ -1,6 +1,6 @@
 import { ApiError } from "../core/kube/api-error.ts";
 import type { ApiClient } from "../core/kube/client.ts";
-import type { Metadata } from "../core/kube/types/core.ts";
+import type { Metadata } from "../core/kube/types.ts";
 import { type Collections, type Kind, objectKey, SOURCES } from "../core/scheduling/cluster/cluster.ts";
 import { createInterner } from "../core/scheduling/cluster/intern.ts";
 

@@ -1,7 +1,7 @@
 import { ApiError } from "../core/kube/api-error.ts";
 import type { ApiClient } from "../core/kube/client.ts";
 import { Informer } from "../core/kube/informer.ts";
-import type { Metadata } from "../core/kube/types/core.ts";
+import type { Metadata } from "../core/kube/types.ts";
 import { type Cluster, KINDS, type Kind, objectKey, SOURCES } from "../core/scheduling/cluster/cluster.ts";
 import { createInterner } from "../core/scheduling/cluster/intern.ts";
 import type { Log } from "../core/telemetry/logger.ts";

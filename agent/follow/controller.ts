@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ApiError } from "../core/kube/api-error.ts";
+import { backoffMs } from "../core/kube/backoff.ts";
 import type { ApiClient } from "../core/kube/client.ts";
-import { backoffMs } from "../core/kube/flowcontrol/backoff.ts";
-import { type EventRecord, recordEvent } from "../core/kube/requests/events.ts";
+import { type EventRecord, recordEvent } from "../core/kube/requests.ts";
 import { type Cluster, objectKey } from "../core/scheduling/cluster/cluster.ts";
+import { describeNodes, namesOf } from "../core/scheduling/cluster/node-filters.ts";
 import type { PodFacts } from "../core/scheduling/cluster/pod-facts.ts";
 import { type EvictionDecision, withReplacements } from "../core/scheduling/eviction.ts";
-import { describeNodes, namesOf } from "../core/scheduling/filters/node.ts";
 import type { Log } from "../core/telemetry/logger.ts";
 import { messageOf } from "../core/text/errors.ts";
 import { type FailedEviction, OwnerBackoff } from "./backoff.ts";

@@ -1,5 +1,5 @@
 import type { ApiClient } from "../core/kube/client.ts";
-import type { Node, Pod } from "../core/kube/types/core.ts";
+import type { Node, Pod } from "../core/kube/types.ts";
 import { type Cluster, objectKey, SOURCES } from "../core/scheduling/cluster/cluster.ts";
 import { nodeFactsOf } from "../core/scheduling/cluster/node-facts.ts";
 import { isFinished } from "../core/scheduling/cluster/pod.ts";

@@ -1,5 +1,5 @@
 import type { ApiClient } from "../core/kube/client.ts";
-import type { NodeMetadata, NodePatch } from "../core/kube/types/core.ts";
+import type { NodeMetadata, NodePatch } from "../core/kube/types.ts";
 import { OwnNode } from "./own-node.ts";
 
 /** Writes nothing. It shows the Node as it would be had the patches been sent, so that each change is printed once. */

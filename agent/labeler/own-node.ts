@@ -1,8 +1,8 @@
 import { ApiError } from "../core/kube/api-error.ts";
 import { type ApiClient, METADATA } from "../core/kube/client.ts";
 import { Informer, type InformerHandler } from "../core/kube/informer.ts";
-import { type EventRecord, recordEvent } from "../core/kube/requests/events.ts";
-import type { Node, NodeMetadata, NodePatch } from "../core/kube/types/core.ts";
+import { type EventRecord, recordEvent } from "../core/kube/requests.ts";
+import type { Node, NodeMetadata, NodePatch } from "../core/kube/types.ts";
 import { Failure } from "../core/text/errors.ts";
 
 const NODES = "/api/v1/nodes";

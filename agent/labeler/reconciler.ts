@@ -5,7 +5,7 @@ import type { Controls, Output } from "../core/daemon/output.ts";
 import type { Snapshot } from "../core/daemon/snapshot.ts";
 import type { UsbDevice } from "../core/devices/device.ts";
 import { ApiError } from "../core/kube/api-error.ts";
-import { backoffMs } from "../core/kube/flowcontrol/backoff.ts";
+import { backoffMs } from "../core/kube/backoff.ts";
 import type { Status } from "../core/telemetry/status.ts";
 import { messageOf } from "../core/text/errors.ts";
 import { Absences } from "./absences/absences.ts";

@@ -4,7 +4,7 @@ import type { Controls, Output } from "../core/daemon/output.ts";
 import type { Snapshot } from "../core/daemon/snapshot.ts";
 import { Sysfs } from "../core/devices/sysfs.ts";
 import type { ProblemCause } from "../core/inventory/allocations.ts";
-import { backoffMs } from "../core/kube/flowcontrol/backoff.ts";
+import { backoffMs } from "../core/kube/backoff.ts";
 import { observeDevices } from "../core/offers/observed-devices.ts";
 import type { Status } from "../core/telemetry/status.ts";
 import { Allocations, type PluginApi } from "./allocation/allocations.ts";

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { readdirSync } from "node:fs";
 import { cpus } from "node:os";
 import { parseArgs } from "node:util";
-import { table } from "../../agent/core/text/table.ts";
+import { table } from "../../agent/core/text/printable.ts";
 import { showProgress } from "../support/control-plane/cache.ts";
 import type { Benchmark } from "./figure.ts";
 

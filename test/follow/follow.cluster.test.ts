@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { openSync } from "node:fs";
 import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from "vitest";
 import { connectToCluster } from "../../agent/core/kube/client.ts";
-import { REQUIRED } from "../../agent/core/kube/types/core.ts";
+import { REQUIRED } from "../../agent/core/kube/types.ts";
 import { nodeFactsOf } from "../../agent/core/scheduling/cluster/node-facts.ts";
 import { podFactsOf } from "../../agent/core/scheduling/cluster/pod-facts.ts";
 import { confirmMove, evict } from "../../agent/follow/evict.ts";

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { type Inventory, parseInventory } from "../../agent/core/inventory/annotation.ts";
-import type { NodeMetadata } from "../../agent/core/kube/types/core.ts";
+import type { NodeMetadata } from "../../agent/core/kube/types.ts";
 import { formatOwned } from "../../agent/core/labels/ownership.ts";
 import { applyPatch } from "../../agent/labeler/dry-run-node.ts";
 import { planLabels } from "../../agent/labeler/plan/labels.ts";

@@ -2,7 +2,7 @@ import type { Config } from "../../agent/core/config/config.ts";
 import { snapshotOf } from "../../agent/core/daemon/snapshot.ts";
 import type { Device, UsbDevice } from "../../agent/core/devices/device.ts";
 import { ApiError } from "../../agent/core/kube/api-error.ts";
-import type { NodeMetadata, NodePatch } from "../../agent/core/kube/types/core.ts";
+import type { NodeMetadata, NodePatch } from "../../agent/core/kube/types.ts";
 import { createLogger } from "../../agent/core/telemetry/logger.ts";
 import { Status } from "../../agent/core/telemetry/status.ts";
 import { applyPatch } from "../../agent/labeler/dry-run-node.ts";

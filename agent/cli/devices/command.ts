@@ -4,7 +4,7 @@ import { type NodeReport, offersOf, reportOf } from "../../core/inventory/node-r
 import { hasId, isCalled, mentions } from "../../core/inventory/select.ts";
 import { connectToCluster } from "../../core/kube/client.ts";
 import type { ClusterChoice } from "../../core/kube/kubeconfig/cluster-access.ts";
-import { streamNodes } from "../../core/kube/requests/nodes.ts";
+import { streamNodes } from "../../core/kube/requests.ts";
 import { parseIdPattern } from "../../core/rules/rule.ts";
 import { UsageError } from "../../core/text/errors.ts";
 import { printable, quoted } from "../../core/text/printable.ts";

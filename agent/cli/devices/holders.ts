@@ -1,6 +1,6 @@
 // What `devices` shows of the plugin's offers of one device.
 import type { ReportedDevice } from "../../core/inventory/allocations.ts";
-import { sortedUnique } from "../../core/text/order.ts";
+import { sortedUnique } from "../../core/text/compare.ts";
 
 const MAX_HOLDERS_SHOWN = 3;
 

@@ -1,8 +1,8 @@
 import { departureItem } from "../../core/inventory/annotation.ts";
 import { fingerprint } from "../../core/inventory/entry.ts";
 import { type NodeReport, offersOf } from "../../core/inventory/node-report.ts";
-import { compareText } from "../../core/text/order.ts";
-import { table } from "../../core/text/table.ts";
+import { compareText } from "../../core/text/compare.ts";
+import { table } from "../../core/text/printable.ts";
 import { type DeviceTitles, idText } from "../printing/device-text.ts";
 import { DataGaps } from "./data-gaps.ts";
 import { allocationFields, heldByText } from "./holders.ts";

@@ -2,7 +2,7 @@ import { createReadStream } from "node:fs";
 import { setFlagsFromString } from "node:v8";
 import { connectToCluster } from "../../core/kube/client.ts";
 import type { ClusterChoice } from "../../core/kube/kubeconfig/cluster-access.ts";
-import { findPods, parseReference } from "../../core/kube/requests/find-pods.ts";
+import { findPods, parseReference } from "../../core/kube/requests.ts";
 import type { Labels } from "../../core/labels/selector.ts";
 import { isLabelKey, isLabelValue } from "../../core/labels/syntax.ts";
 import { workloadOf } from "../../core/scheduling/cluster/pod.ts";

@@ -1,4 +1,4 @@
-import type { Metadata } from "../../core/kube/types/core.ts";
+import type { Metadata } from "../../core/kube/types.ts";
 import { workloadOf } from "../../core/scheduling/cluster/pod.ts";
 import { Failure } from "../../core/text/errors.ts";
 import { type AffinityRequest, addAffinity, listsOf } from "./edits/affinity.ts";

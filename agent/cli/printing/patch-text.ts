@@ -1,5 +1,5 @@
-import type { NodePatch } from "../../core/kube/types/core.ts";
-import { sortedRecord } from "../../core/text/order.ts";
+import type { NodePatch } from "../../core/kube/types.ts";
+import { sortedRecord } from "../../core/text/compare.ts";
 import { printable } from "../../core/text/printable.ts";
 
 export function describePatch(node: string, { labels, annotations }: NodePatch): string {

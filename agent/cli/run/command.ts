@@ -4,7 +4,7 @@ import type { RuleSource } from "../../core/daemon/live-config.ts";
 import { snapshotOf } from "../../core/daemon/snapshot.ts";
 import { Scanner } from "../../core/devices/scanner.ts";
 import { connectToCluster, NODE_RATE } from "../../core/kube/client.ts";
-import type { NodePatch } from "../../core/kube/types/core.ts";
+import type { NodePatch } from "../../core/kube/types.ts";
 import type { Status } from "../../core/telemetry/status.ts";
 import { Failure } from "../../core/text/errors.ts";
 import { hostClock } from "../../labeler/clock.ts";

@@ -6,7 +6,7 @@ import { containerPaths } from "../../core/offers/container-paths.ts";
 import { hasKind } from "../../core/offers/contents.ts";
 import { describeLocation, observeDevices } from "../../core/offers/observed-devices.ts";
 import { offeredFiles } from "../../core/offers/offered-files.ts";
-import { table } from "../../core/text/table.ts";
+import { table } from "../../core/text/printable.ts";
 
 interface FileShown {
   readonly kind: FileKind;

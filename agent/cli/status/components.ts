@@ -1,9 +1,9 @@
 // hwlabel's own DaemonSets and pods, known by the labels that the chart and install.yaml give them.
 import type * as k8s from "@kubernetes/client-node";
-import { type Pod, REQUIRED, type Stored, type Toleration } from "../../core/kube/types/core.ts";
+import { type Pod, REQUIRED, type Stored, type Toleration } from "../../core/kube/types.ts";
 import type { NodeFacts } from "../../core/scheduling/cluster/node-facts.ts";
-import { untolerated } from "../../core/scheduling/filters/node.ts";
-import { fits, type Placement, placementOf } from "../../core/scheduling/placement.ts";
+import { untolerated } from "../../core/scheduling/cluster/node-filters.ts";
+import { fits, type Placement, placementOf } from "../../core/scheduling/cluster/placement.ts";
 
 export const COMPONENT_SELECTOR = "app.kubernetes.io/name=hwlabel";
 const [APP, COMPONENT] = ["app.kubernetes.io/name", "app.kubernetes.io/component"];

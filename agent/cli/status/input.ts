@@ -1,7 +1,7 @@
 import { ALLOCATIONS, parseAllocations } from "../../core/inventory/allocations.ts";
 import { INVENTORY, parseInventory } from "../../core/inventory/annotation.ts";
 import { type NodeReport, reportOf } from "../../core/inventory/node-report.ts";
-import type { Node } from "../../core/kube/types/core.ts";
+import type { Node } from "../../core/kube/types.ts";
 import type { Cluster } from "../../core/scheduling/cluster/cluster.ts";
 import type { NodeFacts } from "../../core/scheduling/cluster/node-facts.ts";
 import type { PodFacts } from "../../core/scheduling/cluster/pod-facts.ts";

@@ -2,14 +2,14 @@ import { isHardwareIn, nodesFitting } from "../../core/scheduling/cluster/assign
 import type { Cluster } from "../../core/scheduling/cluster/cluster.ts";
 import { perQuery } from "../../core/scheduling/cluster/memo.ts";
 import type { NodeFacts } from "../../core/scheduling/cluster/node-facts.ts";
+import { hardwareIn, type Placement, withoutHardware } from "../../core/scheduling/cluster/placement.ts";
 import type { PodFacts } from "../../core/scheduling/cluster/pod-facts.ts";
 import { isExtended } from "../../core/scheduling/cluster/resources.ts";
 import { pendingClaimsOf } from "../../core/scheduling/filters/claims.ts";
 import { hasSerialPath, serialPathsOf } from "../../core/scheduling/filters/host-paths.ts";
 import { lossOf } from "../../core/scheduling/loss/loss.ts";
 import type { Loss } from "../../core/scheduling/loss/types.ts";
-import { hardwareIn, type Placement, withoutHardware } from "../../core/scheduling/placement.ts";
-import { sortedUnique } from "../../core/text/order.ts";
+import { sortedUnique } from "../../core/text/compare.ts";
 import type { Finding } from "../why/finding.ts";
 import { explainLoss } from "../why/loss.ts";
 import { usesPlugin } from "../why/missing-resources.ts";

@@ -1,6 +1,6 @@
 import type { ApiClient } from "../../core/kube/client.ts";
-import { listNodes } from "../../core/kube/requests/nodes.ts";
-import type { Node, Pod } from "../../core/kube/types/core.ts";
+import { listNodes } from "../../core/kube/requests.ts";
+import type { Node, Pod } from "../../core/kube/types.ts";
 import { type Cluster, type Kind, kindsFor, objectKey } from "../../core/scheduling/cluster/cluster.ts";
 import type { PodFacts } from "../../core/scheduling/cluster/pod-facts.ts";
 import { Failure } from "../../core/text/errors.ts";

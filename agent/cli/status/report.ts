@@ -1,6 +1,6 @@
 import { append } from "../../core/scheduling/cluster/memo.ts";
-import { describeNodes } from "../../core/scheduling/filters/node.ts";
-import { compareText } from "../../core/text/order.ts";
+import { describeNodes } from "../../core/scheduling/cluster/node-filters.ts";
+import { compareText } from "../../core/text/compare.ts";
 import type { ComponentPod } from "./components.ts";
 import type { StatusInput } from "./input.ts";
 import { type NodeState, nodeProblems, notReady, shouldReport } from "./node-problems.ts";

@@ -1,6 +1,5 @@
 import { groupBy } from "../../core/inventory/fold.ts";
-import { printable } from "../../core/text/printable.ts";
-import { table } from "../../core/text/table.ts";
+import { printable, table } from "../../core/text/printable.ts";
 import type { Problem } from "./problem.ts";
 import type { NameTotals, StatusReport } from "./report.ts";
 

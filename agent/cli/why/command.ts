@@ -1,7 +1,7 @@
 import { connectToCluster } from "../../core/kube/client.ts";
 import type { ClusterChoice } from "../../core/kube/kubeconfig/cluster-access.ts";
-import { findPods, parseReference } from "../../core/kube/requests/find-pods.ts";
-import type { Pod } from "../../core/kube/types/core.ts";
+import { findPods, parseReference } from "../../core/kube/requests.ts";
+import type { Pod } from "../../core/kube/types.ts";
 import { type Cluster, kindsFor, objectKey } from "../../core/scheduling/cluster/cluster.ts";
 import { podFactsOf } from "../../core/scheduling/cluster/pod-facts.ts";
 import { withReplacements } from "../../core/scheduling/eviction.ts";

@@ -3,7 +3,7 @@ import type { Departure } from "../../core/inventory/annotation.ts";
 import type { Cluster } from "../../core/scheduling/cluster/cluster.ts";
 import type { NodeFacts } from "../../core/scheduling/cluster/node-facts.ts";
 import type { DeviceMatcher } from "../../core/scheduling/loss/device-matcher.ts";
-import { compareText } from "../../core/text/order.ts";
+import { compareText } from "../../core/text/compare.ts";
 import { clockTime, type Finding, nodesWhere } from "./finding.ts";
 
 const MAX_DEPARTURES = 3;

@@ -1,4 +1,4 @@
-import type { Pod } from "../../core/kube/types/core.ts";
+import type { Pod } from "../../core/kube/types.ts";
 import type { Cluster } from "../../core/scheduling/cluster/cluster.ts";
 import { isFinished } from "../../core/scheduling/cluster/pod.ts";
 import { podFactsOf } from "../../core/scheduling/cluster/pod-facts.ts";

@@ -1,7 +1,7 @@
 import type { Cluster } from "../../core/scheduling/cluster/cluster.ts";
 import type { NodeFacts } from "../../core/scheduling/cluster/node-facts.ts";
+import { describeNodes, namesOf } from "../../core/scheduling/cluster/node-filters.ts";
 import type { Blocker } from "../../core/scheduling/eviction.ts";
-import { describeNodes, namesOf } from "../../core/scheduling/filters/node.ts";
 
 export type Cause =
   | Blocker["cause"]

@@ -1,12 +1,12 @@
-import { missingKey } from "../../core/labels/missing.ts";
+import { missingKey } from "../../core/labels/hwlabel.ts";
 import { meets, type Requirement } from "../../core/labels/selector.ts";
 import { catalogRules } from "../../core/rules/catalog.ts";
 import { isHardwareIn } from "../../core/scheduling/cluster/assigned-pods.ts";
 import type { Cluster } from "../../core/scheduling/cluster/cluster.ts";
-import { describeNodes, namesOf } from "../../core/scheduling/filters/node.ts";
+import { describeNodes, namesOf } from "../../core/scheduling/cluster/node-filters.ts";
+import { fits, hardwareIn, type Placement, withoutHardware } from "../../core/scheduling/cluster/placement.ts";
 import { matcherForId, matcherForLabel, subjectOf } from "../../core/scheduling/loss/device-matcher.ts";
 import { describeNeeds } from "../../core/scheduling/need.ts";
-import { fits, hardwareIn, type Placement, withoutHardware } from "../../core/scheduling/placement.ts";
 import { lastSeen, pluggedInto } from "./device-history.ts";
 import { type Finding, noAgentOn, nodesWhere } from "./finding.ts";
 import { nearestKey } from "./spelling.ts";

@@ -1,12 +1,12 @@
 // What a pod and its Events say by themselves. It takes no right outside the pod's namespace.
 import type * as k8s from "@kubernetes/client-node";
-import type { Pod, Stored } from "../../core/kube/types/core.ts";
+import type { Pod, Stored } from "../../core/kube/types.ts";
+import { hardwareIn } from "../../core/scheduling/cluster/placement.ts";
 import { isFinished } from "../../core/scheduling/cluster/pod.ts";
 import { podFactsOf } from "../../core/scheduling/cluster/pod-facts.ts";
 import { isExtended } from "../../core/scheduling/cluster/resources.ts";
 import { describeNeeds } from "../../core/scheduling/need.ts";
-import { hardwareIn } from "../../core/scheduling/placement.ts";
-import { compareText } from "../../core/text/order.ts";
+import { compareText } from "../../core/text/compare.ts";
 import { clockTime, type Finding } from "./finding.ts";
 
 export type PodEvent = Stored<k8s.CoreV1Event>;

@@ -1,4 +1,4 @@
-import { nearest } from "../text/nearest.ts";
+import { nearest } from "../text/compare.ts";
 import type { TextFile } from "../text/yaml-tree.ts";
 import { CONFIG_LISTS } from "./lists.ts";
 import { SETTINGS, type Setting } from "./settings.ts";

@@ -1,6 +1,6 @@
 import { catalogRules } from "../rules/catalog.ts";
 import type { Rule } from "../rules/rule.ts";
-import { didYouMean } from "../text/nearest.ts";
+import { didYouMean } from "../text/compare.ts";
 import type { Settings } from "./settings.ts";
 import { mistake, type Placed } from "./value.ts";
 

@@ -1,5 +1,5 @@
+import { didYouMean } from "../text/compare.ts";
 import { UsageError } from "../text/errors.ts";
-import { didYouMean } from "../text/nearest.ts";
 import { quoted } from "../text/printable.ts";
 
 export interface Place {

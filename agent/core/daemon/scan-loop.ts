@@ -1,7 +1,7 @@
 import type { Config } from "../config/config.ts";
 import type { Scan } from "../devices/device.ts";
 import type { Scanner } from "../devices/scanner.ts";
-import { backoffMs } from "../kube/flowcontrol/backoff.ts";
+import { backoffMs } from "../kube/backoff.ts";
 import type { Status } from "../telemetry/status.ts";
 import { Loop } from "./loop.ts";
 import { type Snapshot, snapshotOf } from "./snapshot.ts";

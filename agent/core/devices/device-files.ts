@@ -1,6 +1,6 @@
 import { readdirSync, realpathSync } from "node:fs";
 import { basename, dirname, relative } from "node:path";
-import { comparePorts } from "../text/order.ts";
+import { comparePorts } from "../text/compare.ts";
 import type { Device, IdDevice, SubsystemDevice } from "./device.ts";
 import type { FileKind } from "./file-kinds.ts";
 import { PCI_DEVICES } from "./pci.ts";

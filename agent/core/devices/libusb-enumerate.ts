@@ -1,6 +1,6 @@
 import type { usb } from "usb";
+import { compareText } from "../text/compare.ts";
 import { messageOf } from "../text/errors.ts";
-import { compareText } from "../text/order.ts";
 import { hasBroadClass, irregularNumbers, type Scan, type UsbDevice } from "./device.ts";
 
 export type Libusb = Pick<typeof usb, "INIT_ERROR" | "getDeviceList">;

@@ -1,4 +1,4 @@
-import { sortedUnique } from "../text/order.ts";
+import { sortedUnique } from "../text/compare.ts";
 import { hasBroadClass, irregularNumbers, type Scan, type UsbDevice } from "./device.ts";
 import { readEachDevice } from "./each-device.ts";
 import { optionalHex, requiredHex } from "./hex-attribute.ts";

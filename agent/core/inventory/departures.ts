@@ -1,4 +1,4 @@
-import { compareText } from "../text/order.ts";
+import { compareText } from "../text/compare.ts";
 import { printable } from "../text/printable.ts";
 import { type Departure, departureItem, type Inventory } from "./annotation.ts";
 import type { InventoryEntry } from "./entry.ts";

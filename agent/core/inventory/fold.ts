@@ -1,4 +1,4 @@
-import { compareText } from "../text/order.ts";
+import { compareText } from "../text/compare.ts";
 import { printable } from "../text/printable.ts";
 import type { Group, Inventory } from "./annotation.ts";
 import { entryKey, type InventoryEntry, withoutPlace } from "./entry.ts";

@@ -1,5 +1,5 @@
-import type { Metadata, Node } from "../kube/types/core.ts";
-import { missingName } from "../labels/missing.ts";
+import type { Metadata, Node } from "../kube/types.ts";
+import { missingName } from "../labels/hwlabel.ts";
 import { OWNED, parseOwned } from "../labels/ownership.ts";
 import { ALLOCATIONS, parseAllocations, type ReportedDevice } from "./allocations.ts";
 import { type Departure, type Group, INVENTORY, parseInventory } from "./annotation.ts";

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { ApiError } from "./api-error.ts";
+import { type BackoffSteps, backoffMs } from "./backoff.ts";
 import { type ApiClient, METADATA, METADATA_LIST, type WatchEvent } from "./client.ts";
-import { type Backoff, backoffMs } from "./flowcontrol/backoff.ts";
-import type { Metadata } from "./types/core.ts";
+import type { Metadata } from "./types.ts";
 
 export interface ListWatch<Item, Kept> {
   readonly path: string;
@@ -27,7 +27,7 @@ export interface InformerHandler {
 // A watch that lasted this long was healthy, whatever ended it.
 const HEALTHY_MS = 30_000;
 // Steep, because every agent loses its watch in the same instant, and a server that is starting holds all who call.
-const RECONNECT: Backoff = { factor: 4 };
+const RECONNECT: BackoffSteps = { factor: 4 };
 
 /** The one list-and-watch: a trimmed copy of a collection, kept current through outages and expired watches. */
 export class Informer<Item extends { readonly metadata: Metadata }, Kept> {

@@ -2,7 +2,7 @@ import { type Device, hasIds, type Scan } from "../devices/device.ts";
 import { isExcluded } from "../rules/match.ts";
 import type { Match, Rule } from "../rules/rule.ts";
 import { type RuleSet, rulesMatching } from "../rules/rule-set.ts";
-import { compareText } from "../text/order.ts";
+import { compareText } from "../text/compare.ts";
 import { quoted } from "../text/printable.ts";
 import type { Format } from "./formats.ts";
 import { countedLabels, countOne } from "./hwlabel.ts";

@@ -1,6 +1,6 @@
-import { compareText } from "../text/order.ts";
+import { compareText } from "../text/compare.ts";
 import type { DeviceLabels } from "./device-labels.ts";
-import { missingName } from "./missing.ts";
+import { missingName } from "./hwlabel.ts";
 
 export const MAX_LABELS = 256;
 

@@ -1,5 +1,5 @@
 import { hasIds, idOf, type Scan } from "../devices/device.ts";
-import { compareText } from "../text/order.ts";
+import { compareText } from "../text/compare.ts";
 import { printable, quoted } from "../text/printable.ts";
 import { adviceOnDevices } from "./advice.ts";
 import { EarlierOutputs } from "./earlier-outputs.ts";

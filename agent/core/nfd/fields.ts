@@ -1,4 +1,4 @@
-import { didYouMean } from "../text/nearest.ts";
+import { didYouMean } from "../text/compare.ts";
 import { quoted } from "../text/printable.ts";
 import type { Tree } from "../text/yaml-tree.ts";
 import { RuleError } from "./rule.ts";

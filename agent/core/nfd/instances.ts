@@ -1,5 +1,5 @@
 import { type Device, hasIds, type IdDevice } from "../devices/device.ts";
-import { compareText } from "../text/order.ts";
+import { compareText } from "../text/compare.ts";
 
 export type Attributes = ReadonlyMap<string, string>;
 

@@ -1,4 +1,4 @@
-import { compareText } from "../text/order.ts";
+import { compareText } from "../text/compare.ts";
 import { quoted } from "../text/printable.ts";
 import type { EarlierOutputs, Possibility } from "./earlier-outputs.ts";
 import { describeExpression, passes, tryPasses } from "./expression.ts";

@@ -1,4 +1,4 @@
-import { nearest } from "../text/nearest.ts";
+import { nearest } from "../text/compare.ts";
 import { quoted } from "../text/printable.ts";
 import type { Tree } from "../text/yaml-tree.ts";
 import { fieldAt, textAt, treeFields, treeItems, treeText } from "./fields.ts";

@@ -1,5 +1,4 @@
-import { didYouMean } from "../text/nearest.ts";
-import { compareText } from "../text/order.ts";
+import { compareText, didYouMean } from "../text/compare.ts";
 import { quoted } from "../text/printable.ts";
 import type { Tree } from "../text/yaml-tree.ts";
 import { adviceOn } from "./advice.ts";

@@ -1,6 +1,5 @@
+import { compareText, didYouMean } from "../text/compare.ts";
 import { UsageError } from "../text/errors.ts";
-import { didYouMean } from "../text/nearest.ts";
-import { compareText } from "../text/order.ts";
 import { printable, quoted } from "../text/printable.ts";
 import { readDocuments, type TextFile, type Tree } from "../text/yaml-tree.ts";
 import { fieldAt, textAt, treeFields, treeItems } from "./fields.ts";

@@ -4,7 +4,7 @@ import { type DeviceFile, fileOutside, filesOf, folderOf } from "../devices/devi
 import { FILE_KINDS, type FileKind } from "../devices/file-kinds.ts";
 import { serialPathOf } from "../devices/serial-path.ts";
 import type { Sysfs } from "../devices/sysfs.ts";
-import { comparePorts } from "../text/order.ts";
+import { comparePorts } from "../text/compare.ts";
 
 export interface SlottedFile extends DeviceFile {
   /** Which of its device's files it is, whatever number the kernel gives it: `serial-1.0-ttyUSB-0`. */

@@ -1,5 +1,5 @@
 import { type Device, hasIds, type IdDevice, idOf, interfaceNumbersOf } from "../devices/device.ts";
-import { sortedUnique } from "../text/order.ts";
+import { sortedUnique } from "../text/compare.ts";
 import { parseQuantity } from "../text/quantity.ts";
 import { type Glob, matchesGlob } from "./glob.ts";
 import { isRange, type Match, type NumberRange, type Rule, TEXT_FIELDS, type TextField } from "./rule.ts";

@@ -1,5 +1,5 @@
 import { type Device, hasIds } from "../devices/device.ts";
-import { compareText } from "../text/order.ts";
+import { compareText } from "../text/compare.ts";
 import { isAboutBus, matches } from "./match.ts";
 import { isFromCatalog, type Match, type Rule } from "./rule.ts";
 

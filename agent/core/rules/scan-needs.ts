@@ -1,5 +1,5 @@
 import type { Device } from "../devices/device.ts";
-import { sortedUnique } from "../text/order.ts";
+import { sortedUnique } from "../text/compare.ts";
 import { matches } from "./match.ts";
 import { type Match, ownMatches, type Rule } from "./rule.ts";
 

@@ -2,9 +2,9 @@
 import { type Cluster, kindsFor, type ReplacementPod } from "./cluster/cluster.ts";
 import { classesByResource } from "./cluster/extended-resources.ts";
 import type { NodeFacts } from "./cluster/node-facts.ts";
+import { describeNodes, namesOf } from "./cluster/node-filters.ts";
 import type { PodFacts } from "./cluster/pod-facts.ts";
 import { type FeasibleNodes, findFeasibleNodes } from "./filters/feasible-nodes.ts";
-import { describeNodes, namesOf } from "./filters/node.ts";
 import { type Obstacle, OPT_IN } from "./filters/obstacle.ts";
 import { healsInPlace, labelsHeld, lossOf } from "./loss/loss.ts";
 import type { Doubt, Loss } from "./loss/types.ts";

@@ -2,7 +2,7 @@ import type { Gauge } from "prom-client";
 import type { Config } from "../../core/config/config.ts";
 import type { Snapshot } from "../../core/daemon/snapshot.ts";
 import type { Departure } from "../../core/inventory/annotation.ts";
-import type { NodeMetadata } from "../../core/kube/types/core.ts";
+import type { NodeMetadata } from "../../core/kube/types.ts";
 import type { Status } from "../../core/telemetry/status.ts";
 import { type Clock, timingOf } from "../clock.ts";
 import { departureEvent, shortfallEvent } from "../events/messages.ts";

@@ -2,8 +2,8 @@ import type { Config } from "../../core/config/config.ts";
 import { countNames, type Snapshot } from "../../core/daemon/snapshot.ts";
 import { INVENTORY, parseInventory, unfold } from "../../core/inventory/annotation.ts";
 import { entriesOf, entryOf, type InventoryEntry } from "../../core/inventory/entry.ts";
-import type { NodeMetadata } from "../../core/kube/types/core.ts";
-import { missingKey } from "../../core/labels/missing.ts";
+import type { NodeMetadata } from "../../core/kube/types.ts";
+import { missingKey } from "../../core/labels/hwlabel.ts";
 import { OWNED, parseOwned } from "../../core/labels/ownership.ts";
 import { expectedCounts } from "./shortfalls.ts";
 

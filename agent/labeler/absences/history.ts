@@ -4,7 +4,7 @@ import { type Departure, INVENTORY, parseInventory, unfold } from "../../core/in
 import { compareEntries } from "../../core/inventory/compare.ts";
 import { keepDepartures, withoutReturned } from "../../core/inventory/departures.ts";
 import { entriesOf, entryOf, type InventoryEntry } from "../../core/inventory/entry.ts";
-import type { NodeMetadata } from "../../core/kube/types/core.ts";
+import type { NodeMetadata } from "../../core/kube/types.ts";
 import { type Clock, timingOf } from "../clock.ts";
 import { arrivalEvent, departureEvent, type NodeEvent } from "../events/messages.ts";
 import { applyGrace, shownAs } from "../plan/entry-grace.ts";

@@ -1,8 +1,8 @@
 import type { Config } from "../../core/config/config.ts";
 import type { Expectation } from "../../core/config/expect.ts";
 import { countNames, type Snapshot } from "../../core/daemon/snapshot.ts";
-import type { NodeMetadata } from "../../core/kube/types/core.ts";
-import { missingKey } from "../../core/labels/missing.ts";
+import type { NodeMetadata } from "../../core/kube/types.ts";
+import { missingKey } from "../../core/labels/hwlabel.ts";
 import { advanceGrace, type GraceTimer, type GraceTiming, nextRelease, releasedLevel } from "../plan/grace.ts";
 
 export interface Shortfall {

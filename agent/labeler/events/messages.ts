@@ -1,7 +1,7 @@
 import type { Departure } from "../../core/inventory/annotation.ts";
 import { seatOf } from "../../core/inventory/departures.ts";
 import type { InventoryEntry } from "../../core/inventory/entry.ts";
-import type { EventRecord } from "../../core/kube/requests/events.ts";
+import type { EventRecord } from "../../core/kube/requests.ts";
 import type { Shortfall } from "../absences/shortfalls.ts";
 
 /** The key determines the Event's name, so a retry cannot make a duplicate. */

@@ -1,6 +1,6 @@
 import { ApiError } from "../../core/kube/api-error.ts";
-import { backoffMs } from "../../core/kube/flowcontrol/backoff.ts";
-import { TokenBucket } from "../../core/kube/flowcontrol/token-bucket.ts";
+import { backoffMs } from "../../core/kube/backoff.ts";
+import { TokenBucket } from "../../core/kube/token-bucket.ts";
 import type { Status } from "../../core/telemetry/status.ts";
 import { messageOf } from "../../core/text/errors.ts";
 import type { Clock } from "../clock.ts";

@@ -1,5 +1,5 @@
 import { INVENTORY } from "../../core/inventory/annotation.ts";
-import type { NodeMetadata } from "../../core/kube/types/core.ts";
+import type { NodeMetadata } from "../../core/kube/types.ts";
 import { formatOwned, OWNED } from "../../core/labels/ownership.ts";
 import type { LabelPlan } from "./labels.ts";
 

@@ -1,4 +1,4 @@
-import type { NodeMetadata } from "../../core/kube/types/core.ts";
+import type { NodeMetadata } from "../../core/kube/types.ts";
 import type { DeviceLabels } from "../../core/labels/device-labels.ts";
 import { limitLabels } from "../../core/labels/limit.ts";
 import { OWNED, type Owned, parseOwned } from "../../core/labels/ownership.ts";

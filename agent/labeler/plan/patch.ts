@@ -1,5 +1,5 @@
 import { INVENTORY } from "../../core/inventory/annotation.ts";
-import type { NodePatch } from "../../core/kube/types/core.ts";
+import type { NodePatch } from "../../core/kube/types.ts";
 import { formatOwned, OWNED } from "../../core/labels/ownership.ts";
 import type { FittedAnnotations } from "./annotation-size.ts";
 import type { LabelPlan } from "./labels.ts";

@@ -1,4 +1,4 @@
-import type { NodePatch } from "../../core/kube/types/core.ts";
+import type { NodePatch } from "../../core/kube/types.ts";
 
 const WINDOW_MS = 10 * 60_000;
 // A person may undo a change once or twice. Only a controller keeps doing it.

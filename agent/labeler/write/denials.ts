@@ -1,5 +1,5 @@
 import { groupBy } from "../../core/inventory/fold.ts";
-import { backoffMs } from "../../core/kube/flowcontrol/backoff.ts";
+import { backoffMs } from "../../core/kube/backoff.ts";
 
 /** Some parts of a change, to send in one patch. */
 export interface PatchBatch {

@@ -1,7 +1,7 @@
 import type { Counter, Gauge } from "prom-client";
 import { ApiError } from "../../core/kube/api-error.ts";
-import { TokenBucket } from "../../core/kube/flowcontrol/token-bucket.ts";
-import type { NodePatch } from "../../core/kube/types/core.ts";
+import { TokenBucket } from "../../core/kube/token-bucket.ts";
+import type { NodePatch } from "../../core/kube/types.ts";
 import type { Status } from "../../core/telemetry/status.ts";
 import type { Clock } from "../clock.ts";
 import type { OwnNode } from "../own-node.ts";

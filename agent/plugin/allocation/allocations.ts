@@ -1,6 +1,6 @@
 import type { DeviceHolder } from "../../core/inventory/allocations.ts";
 import { groupBy } from "../../core/inventory/fold.ts";
-import { compareText } from "../../core/text/order.ts";
+import { compareText } from "../../core/text/compare.ts";
 import { KEY_PATTERN } from "../discovery/recognise.ts";
 
 export const PLUGIN_APIS = ["device-plugin", "dra"] as const;

@@ -9,11 +9,11 @@ import {
   parseAllocations,
 } from "../../core/inventory/allocations.ts";
 import type { AnnotationMode } from "../../core/inventory/annotation.ts";
+import { backoffMs } from "../../core/kube/backoff.ts";
 import { type ApiClient, METADATA } from "../../core/kube/client.ts";
-import { backoffMs } from "../../core/kube/flowcontrol/backoff.ts";
-import { TokenBucket } from "../../core/kube/flowcontrol/token-bucket.ts";
 import { Informer } from "../../core/kube/informer.ts";
-import type { Metadata, Node } from "../../core/kube/types/core.ts";
+import { TokenBucket } from "../../core/kube/token-bucket.ts";
+import type { Metadata, Node } from "../../core/kube/types.ts";
 import type { Status } from "../../core/telemetry/status.ts";
 import { messageOf } from "../../core/text/errors.ts";
 import type { Staleness } from "../allocation/staleness.ts";

@@ -6,7 +6,7 @@ import type { DeviceContents, SlottedFile } from "../../core/offers/contents.ts"
 import { overlap } from "../../core/offers/identifiers.ts";
 import type { ObservedDevice } from "../../core/offers/observed-devices.ts";
 import { offeredFiles } from "../../core/offers/offered-files.ts";
-import { compareText } from "../../core/text/order.ts";
+import { compareText } from "../../core/text/compare.ts";
 import { type Arrival, Arrivals } from "./arrivals.ts";
 import { type KnownDevice, recognise } from "./recognise.ts";
 

@@ -1,5 +1,5 @@
 import type { ApiClient } from "../../core/kube/client.ts";
-import { type AllocatedDevice, RESOURCE_API, type ResourceClaim } from "../../core/kube/types/resource.ts";
+import { type AllocatedDevice, RESOURCE_API, type ResourceClaim } from "../../core/kube/types.ts";
 import type { Status } from "../../core/telemetry/status.ts";
 import { Failure, messageOf } from "../../core/text/errors.ts";
 import { type Claim, DRAPlugin } from "../api/dra_pb.ts";

@@ -1,7 +1,7 @@
 import type { Controls, Output } from "../../core/daemon/output.ts";
 import type { Sysfs } from "../../core/devices/sysfs.ts";
 import type { ApiClient } from "../../core/kube/client.ts";
-import type { SliceDevice } from "../../core/kube/types/resource.ts";
+import type { SliceDevice } from "../../core/kube/types.ts";
 import type { Status } from "../../core/telemetry/status.ts";
 import { Failure, messageOf } from "../../core/text/errors.ts";
 import type { Allocator } from "../allocation/allocator.ts";

@@ -1,9 +1,9 @@
 import type { Device } from "../../core/devices/device.ts";
 import type { Sysfs } from "../../core/devices/sysfs.ts";
 import { entryOf } from "../../core/inventory/entry.ts";
-import type { DeviceAttribute, SliceDevice } from "../../core/kube/types/resource.ts";
+import type { DeviceAttribute, SliceDevice } from "../../core/kube/types.ts";
 import { attributeText, TEXT_ATTRIBUTES, withoutShare } from "../../core/labels/claims.ts";
-import { compareText } from "../../core/text/order.ts";
+import { compareText } from "../../core/text/compare.ts";
 import type { Share } from "../allocation/shares.ts";
 
 type Attributes = Record<string, DeviceAttribute>;

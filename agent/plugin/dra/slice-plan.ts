@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
-import type { ResourceSlice, SliceDevice } from "../../core/kube/types/resource.ts";
-import { compareText } from "../../core/text/order.ts";
+import type { ResourceSlice, SliceDevice } from "../../core/kube/types.ts";
+import { compareText } from "../../core/text/compare.ts";
 
 export interface Pool {
   readonly driver: string;

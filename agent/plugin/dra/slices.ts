@@ -1,10 +1,10 @@
 import { ApiError } from "../../core/kube/api-error.ts";
+import { backoffMs } from "../../core/kube/backoff.ts";
 import type { ApiClient } from "../../core/kube/client.ts";
-import { backoffMs } from "../../core/kube/flowcontrol/backoff.ts";
-import { TokenBucket } from "../../core/kube/flowcontrol/token-bucket.ts";
 import { Informer } from "../../core/kube/informer.ts";
-import type { Node } from "../../core/kube/types/core.ts";
-import { RESOURCE_API, type ResourceSlice, type SliceDevice } from "../../core/kube/types/resource.ts";
+import { TokenBucket } from "../../core/kube/token-bucket.ts";
+import type { Node } from "../../core/kube/types.ts";
+import { RESOURCE_API, type ResourceSlice, type SliceDevice } from "../../core/kube/types.ts";
 import type { Status } from "../../core/telemetry/status.ts";
 import { messageOf } from "../../core/text/errors.ts";
 import { type CdiSupport, cdiSupport } from "./runtime.ts";

@@ -1,6 +1,6 @@
 import { load, loadAll } from "js-yaml";
 import { expect, test } from "vitest";
-import { REQUIRED } from "../../../agent/core/kube/types/core.ts";
+import { REQUIRED } from "../../../agent/core/kube/types.ts";
 import { parseNeed } from "../../../agent/core/scheduling/need.ts";
 import { affinity, at, pin } from "./pinning.ts";
 

@@ -1,6 +1,6 @@
 import { pinText } from "../../../agent/cli/pin/pin.ts";
 import { parsePath } from "../../../agent/cli/pin/yaml/path.ts";
-import { REQUIRED } from "../../../agent/core/kube/types/core.ts";
+import { REQUIRED } from "../../../agent/core/kube/types.ts";
 import { parseNeed } from "../../../agent/core/scheduling/need.ts";
 
 export const ZIGBEE = { label: "zigbee", need: parseNeed("zigbee", "hwlabel") };

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { diagnose } from "../../../agent/cli/why/diagnose.ts";
-import { PREFERRED, REQUIRED } from "../../../agent/core/kube/types/core.ts";
+import { PREFERRED, REQUIRED } from "../../../agent/core/kube/types.ts";
 
 const ZIGBEE = { "hwlabel/zigbee": "true", "hwlabel/zigbee.count": "1" };
 const TAINT = { key: "dedicated", value: "db", effect: "NoSchedule" };

@@ -1,6 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
-import { recordEvent } from "../../../agent/core/kube/requests/events.ts";
+import { recordEvent } from "../../../agent/core/kube/requests.ts";
 import { OwnNode } from "../../../agent/labeler/own-node.ts";
 import { ADAPTER_LABELS, createMachine, SENSOR, SENSOR_LABELS, useControlPlane } from "../../support/agent.ts";
 import { AGENT_RULES } from "../../support/control-plane/api.ts";

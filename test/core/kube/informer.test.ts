@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
 import { Informer } from "../../../agent/core/kube/informer.ts";
-import type { Node } from "../../../agent/core/kube/types/core.ts";
+import type { Node } from "../../../agent/core/kube/types.ts";
 import { waitFor } from "../../support/wait.ts";
 import { connect } from "./connect.ts";
 import { answer, type Mishap } from "./parity/api-server.ts";

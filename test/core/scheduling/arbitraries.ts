@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import { PREFERRED, REQUIRED } from "../../../agent/core/kube/types/core.ts";
+import { PREFERRED, REQUIRED } from "../../../agent/core/kube/types.ts";
 
 export const NODE_NAMES = ["n0", "n1", "n2", "n3", "n4", "n5", "n6", "n7", "n8", "n9"];
 

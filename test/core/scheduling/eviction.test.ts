@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { PREFERRED } from "../../../agent/core/kube/types/core.ts";
+import { PREFERRED } from "../../../agent/core/kube/types.ts";
 import { couldOvertake, decideEviction, withReplacements } from "../../../agent/core/scheduling/eviction.ts";
 import { mayFollow } from "../../../agent/follow/evict.ts";
 import {

@@ -1,7 +1,7 @@
 // Kubernetes objects, whole enough for a real API server and for the pure judgement alike.
 import { formatAllocations } from "../../../agent/core/inventory/allocations.ts";
 import { formatInventory } from "../../../agent/core/inventory/annotation.ts";
-import { REQUIRED } from "../../../agent/core/kube/types/core.ts";
+import { REQUIRED } from "../../../agent/core/kube/types.ts";
 import { formatOwned } from "../../../agent/core/labels/ownership.ts";
 import { KINDS, objectKey, SOURCES } from "../../../agent/core/scheduling/cluster/cluster.ts";
 import { notInterned } from "../../../agent/core/scheduling/cluster/intern.ts";

@@ -1,6 +1,6 @@
 // Small random clusters. Each has its own namespace and topology keys, so that one API server holds them all.
 import fc from "fast-check";
-import { REQUIRED } from "../../../agent/core/kube/types/core.ts";
+import { REQUIRED } from "../../../agent/core/kube/types.ts";
 import {
   claim,
   node,

@@ -1,4 +1,4 @@
-import { type PodSpec, PREFERRED, REQUIRED } from "../../../core/kube/types/core.ts";
+import { type PodSpec, PREFERRED, REQUIRED } from "../../../core/kube/types.ts";
 import type { Labels } from "../../../core/labels/selector.ts";
 import { describeNeeds, type Need } from "../../../core/scheduling/need.ts";
 import { Failure, UsageError } from "../../../core/text/errors.ts";

@@ -1,4 +1,4 @@
-import { PREFERRED, REQUIRED } from "../../../core/kube/types/core.ts";
+import { PREFERRED, REQUIRED } from "../../../core/kube/types.ts";
 import { quoted } from "../../../core/text/printable.ts";
 import { optionOf } from "../targets/options.ts";
 import type { Target, TargetContainer } from "../targets/target.ts";

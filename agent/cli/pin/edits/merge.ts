@@ -1,4 +1,4 @@
-import { type Affinity, type PodSpec, type PodTerm, PREFERRED, REQUIRED } from "../../../core/kube/types/core.ts";
+import { type Affinity, type PodSpec, type PodTerm, PREFERRED, REQUIRED } from "../../../core/kube/types.ts";
 import {
   formatRequirement,
   isEmptyTerm,
@@ -8,8 +8,8 @@ import {
   type Requirement,
   requirementsOf,
 } from "../../../core/labels/selector.ts";
+import { placementOf } from "../../../core/scheduling/cluster/placement.ts";
 import { describeNeeds, type Need, relate, relatedTo } from "../../../core/scheduling/need.ts";
-import { placementOf } from "../../../core/scheduling/placement.ts";
 
 /** The spec with more affinity and nothing else changed (the same object if it needs none), or why that cannot be. */
 export type Merged = { readonly spec: PodSpec } | { readonly refusal: string };

@@ -1,6 +1,6 @@
 import { referenceTo } from "../../../core/scheduling/cluster/pod.ts";
+import { didYouMean } from "../../../core/text/compare.ts";
 import { UsageError } from "../../../core/text/errors.ts";
-import { didYouMean } from "../../../core/text/nearest.ts";
 import { quoted } from "../../../core/text/printable.ts";
 import { isMapping, type Path, valueAt } from "../yaml/data.ts";
 import { locationOf, type Manifest } from "../yaml/manifest.ts";

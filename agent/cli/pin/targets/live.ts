@@ -1,4 +1,4 @@
-import type { Metadata, Owner } from "../../../core/kube/types/core.ts";
+import type { Metadata, Owner } from "../../../core/kube/types.ts";
 import { referenceTo } from "../../../core/scheduling/cluster/pod.ts";
 
 /** Whether an object was read from a cluster, and is no manifest that someone wrote. */

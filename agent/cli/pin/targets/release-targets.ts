@@ -1,6 +1,6 @@
 import { referenceTo } from "../../../core/scheduling/cluster/pod.ts";
+import { nearest } from "../../../core/text/compare.ts";
 import { UsageError } from "../../../core/text/errors.ts";
-import { nearest } from "../../../core/text/nearest.ts";
 import { hasEntries, type Path, startsWith, valueAt } from "../yaml/data.ts";
 import { locationOf } from "../yaml/manifest.ts";
 import { formatPath } from "../yaml/path.ts";

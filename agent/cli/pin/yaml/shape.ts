@@ -1,6 +1,6 @@
-import { PREFERRED, REQUIRED } from "../../../core/kube/types/core.ts";
+import { PREFERRED, REQUIRED } from "../../../core/kube/types.ts";
+import { didYouMean } from "../../../core/text/compare.ts";
 import { UsageError } from "../../../core/text/errors.ts";
-import { didYouMean } from "../../../core/text/nearest.ts";
 import { quoted } from "../../../core/text/printable.ts";
 import { isMapping, type Path, Unfilled, Verbatim, valueAt } from "./data.ts";
 import { locationOf, type Manifest } from "./manifest.ts";

@@ -1,4 +1,4 @@
-import { compareText } from "../../text/order.ts";
+import { compareText } from "../../text/compare.ts";
 import type { Declared } from "../config.ts";
 import { MAX_EXPECTATIONS } from "../expect.ts";
 import { dnsLabelOf, MAX_OFFERS, type Offer } from "../offer.ts";

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { delimiter, dirname, join, resolve } from "node:path";
+import { didYouMean } from "../../text/compare.ts";
 import { Failure, UsageError } from "../../text/errors.ts";
-import { didYouMean } from "../../text/nearest.ts";
 import { printable } from "../../text/printable.ts";
 import { loginOf } from "../transport/route.ts";
 import { asList, asMap, asText, type Env, type KubeconfigMap } from "./fields.ts";

@@ -1,11 +1,11 @@
 // Indexes of the cluster: nodes by their labels, and pods by their node and labels.
 import { meetsAll, meetsFields } from "../../labels/selector.ts";
-import { hardwareKeys } from "../filters/node.ts";
-import type { Placement } from "../placement.ts";
 import type { Cluster } from "./cluster.ts";
 import { indexByLabels } from "./label-index.ts";
 import { append, perCluster, perQuery } from "./memo.ts";
 import type { NodeFacts } from "./node-facts.ts";
+import { hardwareKeys } from "./node-filters.ts";
+import type { Placement } from "./placement.ts";
 import type { PodFacts, PodGroup } from "./pod-facts.ts";
 
 /** A pod whose requests count against a node. */

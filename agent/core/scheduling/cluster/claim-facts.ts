@@ -7,11 +7,11 @@ import type {
   ResourceClaimTemplate,
   ResourceSlice,
   SliceDevice,
-} from "../../kube/types/resource.ts";
+} from "../../kube/types.ts";
 import type { Term } from "../../labels/selector.ts";
-import { type Placement, placementOfTerms } from "../placement.ts";
 import type { Intern } from "./intern.ts";
-import { millisecondsOf } from "./time.ts";
+import { type Placement, placementOfTerms } from "./placement.ts";
+import { millisecondsOf } from "./pod.ts";
 
 export interface RequestFacts {
   readonly request: string;

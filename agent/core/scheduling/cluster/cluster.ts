@@ -1,5 +1,5 @@
-import type { Metadata } from "../../kube/types/core.ts";
-import { RESOURCE_API } from "../../kube/types/resource.ts";
+import type { Metadata } from "../../kube/types.ts";
+import { RESOURCE_API } from "../../kube/types.ts";
 import type { Labels } from "../../labels/selector.ts";
 import {
   type ClaimFacts,

@@ -1,5 +1,5 @@
 import { type ASTNode, Environment, type ParseResult } from "@marcbachmann/cel-js";
-import type { SliceDevice } from "../../kube/types/resource.ts";
+import type { SliceDevice } from "../../kube/types.ts";
 import { messageOf } from "../../text/errors.ts";
 import type { Cluster } from "./cluster.ts";
 import { perQuery } from "./memo.ts";

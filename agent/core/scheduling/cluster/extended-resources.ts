@@ -1,5 +1,5 @@
 // Extended resources that DRA serves: the scheduler turns a container's limit into a claim for a DeviceClass.
-import { compareText } from "../../text/order.ts";
+import { compareText } from "../../text/compare.ts";
 import type { RequestFacts } from "./claim-facts.ts";
 import type { Cluster } from "./cluster.ts";
 import { perCluster } from "./memo.ts";

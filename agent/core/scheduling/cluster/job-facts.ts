@@ -1,5 +1,5 @@
 import type * as k8s from "@kubernetes/client-node";
-import type { Stored } from "../../kube/types/core.ts";
+import type { Stored } from "../../kube/types.ts";
 
 type Job = Stored<k8s.V1Job>;
 type FailureRule = NonNullable<NonNullable<Job["spec"]>["podFailurePolicy"]>["rules"][number];

@@ -1,11 +1,11 @@
 import { ALLOCATIONS, type NodeAllocations, parseAllocations } from "../../inventory/allocations.ts";
 import { type Departure, type Group, INVENTORY, parseInventory } from "../../inventory/annotation.ts";
-import type { Node, Taint } from "../../kube/types/core.ts";
+import type { Node, Taint } from "../../kube/types.ts";
 import { OWNED, parseOwned } from "../../labels/ownership.ts";
 import type { Labels } from "../../labels/selector.ts";
 import { type Intern, notInterned } from "./intern.ts";
+import { millisecondsOf } from "./pod.ts";
 import { type Amounts, amountsOf } from "./resources.ts";
-import { millisecondsOf } from "./time.ts";
 
 /** What placement needs to know of a Node. */
 export interface NodeFacts {

@@ -1,11 +1,9 @@
-import { type Pod, type PodSpec, type PodTerm, REQUIRED, type Toleration } from "../../kube/types/core.ts";
+import { type Pod, type PodSpec, type PodTerm, REQUIRED, type Toleration } from "../../kube/types.ts";
 import { type Labels, type Requirement, requirementsOf } from "../../labels/selector.ts";
-import { type Placement, placementOf } from "../placement.ts";
-import { exemptionOf, isOptedIn } from "./exemption.ts";
 import { type Intern, notInterned } from "./intern.ts";
-import { controllerOf, referenceTo, workloadOf } from "./pod.ts";
+import { type Placement, placementOf } from "./placement.ts";
+import { controllerOf, exemptionOf, isOptedIn, millisecondsOf, referenceTo, workloadOf } from "./pod.ts";
 import { type Amounts, isExtended, isSidecar, requestsOf } from "./resources.ts";
-import { millisecondsOf } from "./time.ts";
 
 /** The fields of a pod that are cached. */
 export interface PodFacts {

@@ -1,4 +1,4 @@
-import type { Container, ContainerStatus, Pod, Quantities } from "../../kube/types/core.ts";
+import type { Container, ContainerStatus, Pod, Quantities } from "../../kube/types.ts";
 import { parseQuantity } from "../../text/quantity.ts";
 
 /** Whole numbers, rounded up as the scheduler does: thousandths of a core for `cpu`, and else units. */

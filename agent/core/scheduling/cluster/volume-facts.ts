@@ -1,7 +1,7 @@
-import type { CsiNode, PersistentVolume, PersistentVolumeClaim } from "../../kube/types/core.ts";
+import type { CsiNode, PersistentVolume, PersistentVolumeClaim } from "../../kube/types.ts";
 import type { Requirement } from "../../labels/selector.ts";
-import { type Placement, placementOfTerms } from "../placement.ts";
 import type { Intern } from "./intern.ts";
+import { type Placement, placementOfTerms } from "./placement.ts";
 
 export interface VolumeFacts {
   /** The nodes that can reach it; absent for all. */

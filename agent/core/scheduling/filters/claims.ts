@@ -4,9 +4,9 @@ import type { ClaimFacts, ClaimRequests, PublishedDevice, RequestFacts } from ".
 import type { Cluster } from "../cluster/cluster.ts";
 import { classesByResource, requestsForResources } from "../cluster/extended-resources.ts";
 import type { NodeFacts } from "../cluster/node-facts.ts";
+import { fits } from "../cluster/placement.ts";
 import type { PodFacts } from "../cluster/pod-facts.ts";
 import { holdersIn, isWithdrawn, matchesOf } from "../cluster/pools.ts";
-import { fits } from "../placement.ts";
 import { describeBlockingPods, remedyForBlockingPods } from "./blocking-pods.ts";
 import { type Filter, NONE, type Obstacle } from "./obstacle.ts";
 

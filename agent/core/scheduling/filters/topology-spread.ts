@@ -2,8 +2,8 @@ import { assignedPodsOf, belongsTo, nodesFitting } from "../cluster/assigned-pod
 import type { Cluster } from "../cluster/cluster.ts";
 import { perQuery } from "../cluster/memo.ts";
 import type { NodeFacts } from "../cluster/node-facts.ts";
+import { untolerated } from "../cluster/node-filters.ts";
 import type { Needs, PodFacts, Spread } from "../cluster/pod-facts.ts";
-import { untolerated } from "./node.ts";
 import { type Filter, NONE } from "./obstacle.ts";
 
 /** What decides which nodes a constraint counts. */

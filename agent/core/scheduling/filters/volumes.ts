@@ -3,9 +3,9 @@ import { type AssignedPod, assignedPodsIn, assignedPodsOn } from "../cluster/ass
 import type { Cluster } from "../cluster/cluster.ts";
 import { append, perCluster } from "../cluster/memo.ts";
 import type { NodeFacts } from "../cluster/node-facts.ts";
+import { fits } from "../cluster/placement.ts";
 import type { PodFacts } from "../cluster/pod-facts.ts";
 import { isZoneKey, type VolumeFacts } from "../cluster/volume-facts.ts";
-import { fits } from "../placement.ts";
 import { describeBlockingPods } from "./blocking-pods.ts";
 import { type Filter, NONE, type Obstacle, OPT_IN } from "./obstacle.ts";
 

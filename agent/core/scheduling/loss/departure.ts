@@ -6,7 +6,7 @@ import { nodesMeeting } from "../cluster/assigned-pods.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { perCluster, perQuery } from "../cluster/memo.ts";
 import type { NodeFacts } from "../cluster/node-facts.ts";
-import { millisecondsOf } from "../cluster/time.ts";
+import { millisecondsOf } from "../cluster/pod.ts";
 import { type DeviceMatcher, matcherForId, modelOf, subjectOf } from "./device-matcher.ts";
 import type { Doubt } from "./types.ts";
 

@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { preferNeed, requireNeed, separate } from "../../../../agent/cli/pin/edits/merge.ts";
-import { PREFERRED, REQUIRED } from "../../../../agent/core/kube/types/core.ts";
+import { PREFERRED, REQUIRED } from "../../../../agent/core/kube/types.ts";
+import { fits, placementOf } from "../../../../agent/core/scheduling/cluster/placement.ts";
 import { parseNeed } from "../../../../agent/core/scheduling/need.ts";
-import { fits, placementOf } from "../../../../agent/core/scheduling/placement.ts";
 import { nodeSets, pins, podSpecs } from "../../../core/scheduling/arbitraries.ts";
 
 const zigbee = parseNeed("zigbee", "hwlabel");

@@ -1,6 +1,6 @@
 import { dump, load, loadAll } from "js-yaml";
 import { expect, test } from "vitest";
-import { REQUIRED } from "../../../../agent/core/kube/types/core.ts";
+import { REQUIRED } from "../../../../agent/core/kube/types.ts";
 import { affinity, at, HAS_ZIGBEE, pin, request, requiring } from "../pinning.ts";
 
 const app = { image: { repository: "example.com/radio", tag: "1" } };

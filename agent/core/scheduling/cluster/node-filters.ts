@@ -1,7 +1,7 @@
-import type { Taint, Toleration } from "../../kube/types/core.ts";
-import { missingName } from "../../labels/missing.ts";
-import type { NodeFacts } from "../cluster/node-facts.ts";
-import type { Obstacle } from "./obstacle.ts";
+import type { Taint, Toleration } from "../../kube/types.ts";
+import { missingName } from "../../labels/hwlabel.ts";
+import type { Obstacle } from "../filters/obstacle.ts";
+import type { NodeFacts } from "./node-facts.ts";
 
 export type IsHardware = (key: string) => boolean;
 

@@ -1,4 +1,4 @@
-import { type PodSpec, REQUIRED } from "../kube/types/core.ts";
+import { type PodSpec, REQUIRED } from "../../kube/types.ts";
 import {
   isEmptyTerm,
   meets,
@@ -7,9 +7,9 @@ import {
   type Requirement,
   requirementsOf,
   type Term,
-} from "../labels/selector.ts";
-import type { NodeFacts } from "./cluster/node-facts.ts";
-import type { IsHardware } from "./filters/node.ts";
+} from "../../labels/selector.ts";
+import type { NodeFacts } from "./node-facts.ts";
+import type { IsHardware } from "./node-filters.ts";
 
 /** A pod's nodeSelector and required node affinity as one list of alternatives. With none, no node fits. */
 export type Placement = readonly Alternative[];

@@ -1,8 +1,8 @@
-import { codeOf } from "../../text/errors.ts";
-import { ApiError } from "../api-error.ts";
-import { Refused } from "../transport/connection.ts";
-import { ConnectionFailure } from "../transport/dial.ts";
+import { codeOf } from "../text/errors.ts";
+import { ApiError } from "./api-error.ts";
 import { backoffMs } from "./backoff.ts";
+import { Refused } from "./transport/connection.ts";
+import { ConnectionFailure } from "./transport/dial.ts";
 
 // As many as kubectl makes.
 const MAX_RETRIES = 10;

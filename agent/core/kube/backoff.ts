@@ -1,0 +1,54 @@
+import { ApiError } from "./api-error.ts";
+
+export interface BackoffSteps {
+  readonly firstMs?: number;
+  readonly factor?: number;
+  readonly ceilingMs?: number;
+}
+
+/** Counts the failures in a row of one job, and says when to try it again. Times are on the caller's monotonic clock. */
+export class Backoff {
+  #failures = 0;
+  #retryAt: number | undefined;
+
+  constructor(private readonly steps: BackoffSteps = {}) {}
+
+  get failures(): number {
+    return this.#failures;
+  }
+
+  /** Undefined unless the last try failed. */
+  get retryAt(): number | undefined {
+    return this.#retryAt;
+  }
+
+  isWaiting(now: number): boolean {
+    return this.#retryAt !== undefined && now < this.#retryAt;
+  }
+
+  /** Records a failure, and returns the time of the next try. */
+  fail(now: number, error?: unknown): number {
+    this.#failures += 1;
+    this.#retryAt = now + backoffMs(this.#failures, error, this.steps);
+    return this.#retryAt;
+  }
+
+  reset(): void {
+    this.#failures = 0;
+    this.#retryAt = undefined;
+  }
+}
+
+/**
+ * The wait before the next try, after `failures` in a row: it grows up to a ceiling, is spread at random so that a
+ * fleet does not return at once, and is never less than the server asked for.
+ */
+export function backoffMs(
+  failures: number,
+  error?: unknown,
+  { firstMs = 500, factor = 2, ceilingMs = 30_000 }: BackoffSteps = {},
+): number {
+  const ceiling = Math.min(ceilingMs, firstMs * factor ** (failures - 1));
+  const asked = error instanceof ApiError ? (error.retryAfterMs ?? 0) : 0;
+  return asked + ceiling * (0.25 + 0.75 * Math.random());
+}
