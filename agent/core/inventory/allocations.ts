@@ -1,5 +1,5 @@
-// The Node annotation in which the plugin says what it offers and who holds it. All times are in RFC 3339, by the
-// node's clock, which also stamps a pod's `startTime` and a container's `startedAt`.
+// The Node annotation in which the plugin says what it offers, who holds it, and whether it is doing its job. All times
+// are in RFC 3339, by the node's clock. Compare them only with times that the same node's kubelet stamped.
 import { printable } from "../text/printable.ts";
 import { canonical, ENTRY_TEXT_FIELDS, type InventoryEntry } from "./entry.ts";
 
@@ -21,20 +21,38 @@ export const PROBLEM_CAUSES = [
   "conflict", // Pods still hold it under another name, prefix or API.
   "unconfirmed", // The checkpoint was lost, and a pod may hold this device or its twin.
   "no-cdi", // The container runtime cannot serve claims.
+  "withheld", // It can be unplugged, and the plugin can neither follow nor end a container on this node.
   "other", // A cause that a newer plugin wrote.
 ] as const;
 export type ProblemCause = (typeof PROBLEM_CAUSES)[number];
+
+export const HOLDER_CAUSES = [
+  "unguarded", // It runs, and the plugin can neither keep it on its device through a replug nor end it.
+  "no-device-in-container", // Its claim was prepared, but the runtime started it without the device.
+  "other", // A cause that a newer plugin wrote.
+] as const;
+export type HolderCause = (typeof HOLDER_CAUSES)[number];
 
 export interface NodeAllocations {
   readonly api: "device-plugin" | "dra";
   /** An offer's resource is `PREFIX/NAME`, and the prefix is also the DRA driver's name. */
   readonly prefix: string;
-  readonly liveReplug: boolean;
+  readonly liveReplug?: boolean;
+  /** An empty list is the plugin's word that it is doing its job. A plugin older than 0.2.0 gives no list. */
+  readonly problems?: readonly PluginProblem[];
   /** Every offered name, including those that have no device here. */
   readonly offers: readonly string[];
   readonly devices: readonly ReportedDevice[];
   /** How many offers, devices and holders did not fit. Unless it is 0, what is not listed may still exist. */
   readonly omitted: number;
+}
+
+/** Something that keeps the plugin as a whole from doing its job. */
+export interface PluginProblem {
+  /** A word such as `config`, `rules`, `scan`, `kubelet`, `checkpoint`, `slices` or `guard`. Any word is a problem. */
+  readonly cause: string;
+  /** A whole clause, such as "the config is broken, so the last good one stays in force". */
+  readonly message: string;
 }
 
 export interface ReportedDevice {
@@ -67,8 +85,16 @@ export interface DeviceHolder {
   readonly container: string;
   /** When the plugin first saw this pod hold it. The kubelet tells no UID, so this tells it from a later pod of its name. */
   readonly since: string;
+  /** Absent if nothing is wrong with the container itself. */
+  readonly problem?: HolderProblem;
   /** Set if the device is plugged in, but no longer at the numbers that the container was given. */
   readonly stale?: StaleAccess;
+}
+
+export interface HolderProblem {
+  readonly cause: HolderCause;
+  /** The reason, as a whole clause, such as "an earlier release of the plugin admitted it". */
+  readonly message: string;
 }
 
 /** DRA tells the plugin nothing of a container's restart, so this says which starts are affected. Ask `isStale`. */
@@ -133,7 +159,7 @@ export function formatAllocations(all: NodeAllocations, maxBytes = MAX_ALLOCATIO
     if (kept.has(device)) keep(holder);
   };
   for (const name of all.offers) keep(name);
-  held.filter(({ device, holder }) => device.problem || holder.stale).forEach(keepHolder);
+  held.filter(({ device, holder }) => device.problem || holder.problem || holder.stale).forEach(keepHolder);
   all.devices.filter(({ problem }) => problem).forEach(keepDevice);
   all.devices.forEach(keepDevice);
   held.forEach(keepHolder);
@@ -151,13 +177,14 @@ export function formatAllocations(all: NodeAllocations, maxBytes = MAX_ALLOCATIO
 export function parseAllocations(text: string | undefined): NodeAllocations | "absent" | "damaged" | "newer" {
   if (text === undefined) return "absent";
   try {
-    const { version, api, prefix, liveReplug, offers, devices, omitted = 0 } = JSON.parse(text);
+    const { version, api, prefix, liveReplug, problems, offers, devices, omitted = 0 } = JSON.parse(text);
     if (typeof version === "number" && version > VERSION) return "newer";
     if (version !== VERSION || (api !== "device-plugin" && api !== "dra")) return "damaged";
     return {
       api,
       prefix: asText(prefix),
       liveReplug: liveReplug === true,
+      ...(problems !== undefined && { problems: problems.map(readPluginProblem) }),
       offers: offers.map(asText),
       devices: devices.map(readDevice),
       omitted: asCount(omitted),
@@ -168,6 +195,10 @@ export function parseAllocations(text: string | undefined): NodeAllocations | "a
 }
 
 // Each of these throws if a value is not of its declared type.
+
+function readPluginProblem({ cause, message }: PluginProblem): PluginProblem {
+  return { cause: asText(cause), message: asText(message) };
+}
 
 function readDevice({ id, name, entry, shares, held, free, problem, holders }: ReportedDevice): ReportedDevice {
   return {
@@ -193,12 +224,18 @@ function readEntry(entry: InventoryEntry): InventoryEntry {
   return canonical({ ...fields, bus: asText(entry.bus) });
 }
 
-function readHolder({ namespace, pod, container, since, stale }: DeviceHolder): DeviceHolder {
+function readHolder({ namespace, pod, container, since, problem, stale }: DeviceHolder): DeviceHolder {
   return {
     namespace: asText(namespace),
     pod: asText(pod),
     container: asText(container),
     since: asTime(since),
+    ...(problem && {
+      problem: {
+        cause: HOLDER_CAUSES.includes(problem.cause) ? problem.cause : "other",
+        message: asText(problem.message),
+      },
+    }),
     ...(stale && {
       stale: {
         since: asTime(stale.since),

@@ -75,3 +75,18 @@ test("only a container that started while the device had other numbers is stale"
   expect(isStale({ ...holder, stale: { since: stale.since } }, starts[0])).toBe(true);
   expect(isStale(holder, starts[0])).toBe(false);
 });
+
+test("a plugin that says that all is well is told apart from one that says nothing", () => {
+  const problemsRead = (problems) => parseAllocations(formatAllocations({ ...allocations, problems })).problems;
+  const broken = [{ cause: "config", message: "the config is broken" }];
+  expect([undefined, [], broken].map(problemsRead)).toEqual([undefined, [], broken]);
+  expect(parseAllocations(JSON.stringify({ version: 1, ...allocations, problems: null }))).toBe("damaged");
+});
+
+test.each([
+  ["unguarded", "unguarded"],
+  ["too-hot", "other"],
+])("a holder's problem %s reads as %s", (written, cause) => {
+  const read = parseAllocations(withDevice({ holders: [{ ...holder, problem: { cause: written, message: "why" } }] }));
+  expect(read.devices[0].holders).toEqual([{ ...holder, problem: { cause, message: "why" } }]);
+});
