@@ -5,6 +5,7 @@ import { cpus } from "node:os";
 import { parseArgs } from "node:util";
 import { table } from "../../agent/core/text/printable.ts";
 import { showProgress } from "../support/control-plane/cache.ts";
+import { findNode, IMAGE_NODE_VERSION } from "../support/node-versions.ts";
 import type { Benchmark } from "./figure.ts";
 
 const { values, positionals } = parseArgs({
@@ -25,16 +26,20 @@ if (unknown) {
 const SIDE_BY_SIDE = ["idle", "churn", "limits"];
 
 const chosen = positionals.length > 0 ? positionals : BENCHMARKS;
-if (!process.send) console.log(`Node ${process.version}, ${cpus().length} x ${cpus()[0].model}`);
-if (chosen.length === 1) await measure(chosen[0]);
+// Only a process that `measureApart` started has a channel to its parent.
+if (process.send) await measure(chosen[0]);
 else {
-  await Promise.all(chosen.filter((name) => SIDE_BY_SIDE.includes(name)).map(measureApart));
-  for (const name of chosen.filter((each) => !SIDE_BY_SIDE.includes(each))) await measureApart(name);
+  // The targets are set for the image's Node, whichever one started this.
+  const node = await findNode(IMAGE_NODE_VERSION);
+  console.log(`Node ${IMAGE_NODE_VERSION}, ${cpus().length} x ${cpus()[0].model}`);
+  await Promise.all(chosen.filter((name) => SIDE_BY_SIDE.includes(name)).map((name) => measureApart(name, node)));
+  for (const name of chosen.filter((each) => !SIDE_BY_SIDE.includes(each))) await measureApart(name, node);
 }
 
 /** Each gets a process of its own, so that none can hold up another's event loop. */
-async function measureApart(name: string) {
-  const [code] = await once(fork(import.meta.filename, [name, `--idle-seconds=${values["idle-seconds"]}`]), "exit");
+async function measureApart(name: string, execPath: string) {
+  const child = fork(import.meta.filename, [name, `--idle-seconds=${values["idle-seconds"]}`], { execPath });
+  const [code] = await once(child, "exit");
   if (code !== 0) process.exitCode = 1;
 }
 

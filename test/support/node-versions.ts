@@ -3,8 +3,9 @@ import { cacheDir, cached, showProgress } from "./control-plane/cache.ts";
 import { run } from "./control-plane/run.ts";
 import { which } from "./control-plane/tools.ts";
 
+export const IMAGE_NODE_VERSION = "24.16";
 /** The oldest that is supported, the image's, and one whose TLS module matches no IPv6 address. */
-export const NODE_VERSIONS = ["20.20", "24.16", "26.5"] as const;
+export const NODE_VERSIONS = ["20.20", IMAGE_NODE_VERSION, "26.5"] as const;
 export type NodeVersion = (typeof NODE_VERSIONS)[number];
 
 /** The path of that Node: this process's own, or else one from conda-forge. */
