@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ALLOCATIONS } from "../../core/inventory/allocations.ts";
 import { INVENTORY } from "../../core/inventory/annotation.ts";
+import { HEALTH } from "../../core/inventory/health.ts";
 import { type ApiClient, connectToCluster, METADATA } from "../../core/kube/client.ts";
 import type { ClusterChoice } from "../../core/kube/kubeconfig/cluster-access.ts";
 import { listNodes } from "../../core/kube/requests.ts";
@@ -18,7 +19,7 @@ interface Flags extends ClusterChoice {
   readonly dryRun?: boolean;
 }
 
-const ANNOTATIONS = [OWNED, INVENTORY, ALLOCATIONS];
+const ANNOTATIONS = [OWNED, INVENTORY, HEALTH, ALLOCATIONS];
 // A running agent repairs its Node well within this.
 const REPAIR_MS = 1500;
 
