@@ -1,12 +1,5 @@
 import type { Cluster } from "../core/scheduling/cluster/cluster.ts";
 import type { PodFacts } from "../core/scheduling/cluster/pod-facts.ts";
-import type { Loss } from "../core/scheduling/loss/types.ts";
-
-/** A pod that is to be evicted, and what has happened to its device. */
-export interface Evictee {
-  readonly pod: PodFacts;
-  readonly state: Loss["state"];
-}
 
 /** An eviction that did not help, and that holds back the next ones. */
 export interface FailedEviction {
@@ -33,9 +26,9 @@ const REMEMBER_MS = 10 * 60_000;
 export class OwnerBackoff {
   readonly #latest = new Map<string, Eviction>();
 
-  record({ pods }: Cluster, evictee: Evictee, now: number): void {
+  record({ pods }: Cluster, evictee: PodFacts, now: number): void {
     for (const [key, { retryAt }] of this.#latest) if (now > retryAt + REMEMBER_MS) this.#latest.delete(key);
-    const { name, uid, origin } = evictee.pod;
+    const { name, uid, origin } = evictee;
     const previous = this.#latest.get(keyOf(evictee));
     const failures = previous ? previous.failures + Number(!previous.existing.has(uid)) : 0;
     const siblings = [...(pods?.values() ?? [])].filter((other) => other.origin.owner === origin.owner);
@@ -48,20 +41,17 @@ export class OwnerBackoff {
   }
 
   /** What holds back the eviction of `pod`, given all the pods that are waiting for one. */
-  check(pod: PodFacts, waiting: readonly Evictee[], now: number): FailedEviction | undefined {
+  check(pod: PodFacts, waiting: readonly PodFacts[], now: number): FailedEviction | undefined {
     for (const other of waiting) {
-      const latest = other.pod.origin.owner === pod.origin.owner && this.#latest.get(keyOf(other));
-      if (!latest || now >= latest.retryAt || latest.existing.has(other.pod.uid)) continue;
-      return { evicted: latest.evicted, replacement: other.pod.name, retryAt: latest.retryAt };
+      const latest = other.origin.owner === pod.origin.owner && this.#latest.get(keyOf(other));
+      if (!latest || now >= latest.retryAt || latest.existing.has(other.uid)) continue;
+      return { evicted: latest.evicted, replacement: other.name, retryAt: latest.retryAt };
     }
     return undefined;
   }
 }
 
-/**
- * A replacement that loses its device on another node is a new move, and not a failure. But an app that resets its
- * device as it starts would find it out of reach on any node.
- */
-function keyOf({ pod, state }: Evictee): string {
-  return `${pod.origin.owner}/${state === "stale" ? "" : pod.nodeName}`;
+/** A replacement that loses its device on another node is a new move, and not a failure. */
+function keyOf({ origin, nodeName }: PodFacts): string {
+  return `${origin.owner}/${nodeName}`;
 }

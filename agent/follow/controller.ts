@@ -4,7 +4,7 @@ import { backoffMs } from "../core/kube/backoff.ts";
 import type { ApiClient } from "../core/kube/client.ts";
 import { type EventRecord, recordEvent } from "../core/kube/requests.ts";
 import { type Cluster, objectKey } from "../core/scheduling/cluster/cluster.ts";
-import { describeNodes, namesOf } from "../core/scheduling/cluster/node-filters.ts";
+import { describeNodes, namesOf } from "../core/scheduling/cluster/node-facts.ts";
 import type { PodFacts } from "../core/scheduling/cluster/pod-facts.ts";
 import { type EvictionDecision, withReplacements } from "../core/scheduling/eviction.ts";
 import type { Log } from "../core/telemetry/logger.ts";
@@ -167,7 +167,7 @@ export class FollowController {
 
   #noteEviction(cluster: Cluster, moving: StrandedPod): void {
     this.#nextEvictionAt = performance.now() + this.settings.intervalMs;
-    this.#backoff.record(cluster, moving, performance.now());
+    this.#backoff.record(cluster, moving.pod, performance.now());
   }
 
   async #backOff(moving: StrandedPod, failed: FailedEviction, stop: AbortSignal): Promise<void> {

@@ -3,12 +3,10 @@ import type { Cluster } from "../core/scheduling/cluster/cluster.ts";
 import type { PodFacts } from "../core/scheduling/cluster/pod-facts.ts";
 import { type Blocker, decideEviction, type EvictionDecision } from "../core/scheduling/eviction.ts";
 import { isCertain, lossOf } from "../core/scheduling/loss/loss.ts";
-import type { Loss } from "../core/scheduling/loss/types.ts";
 
 /** A pod that may have lost its device. */
 export interface StrandedPod {
   pod: PodFacts;
-  state: Loss["state"];
   /** A node that its replacement could run on; absent if it must stay. */
   target?: string;
   /** Why it must stay. Each cause gets one Event. */
@@ -44,8 +42,8 @@ export class StrandedPods {
     return this.#unjudged.size === 0;
   }
 
-  get movable(): StrandedPod[] {
-    return [...this.#pods.values()].filter(({ target }) => target);
+  get movable(): PodFacts[] {
+    return [...this.#pods.values()].filter(({ target }) => target).map(({ pod }) => pod);
   }
 
   get counts(): { stranded: number; movable: number } {
@@ -94,14 +92,14 @@ export class StrandedPods {
     const old = this.#pods.get(pod.uid);
     const sentences = [!loss.doubt && `${loss.summary}.`, blocker?.message, blocker?.remedy];
     const stay = blocker && { cause: blocker.cause, reason: sentences.filter(Boolean).join(" ") };
-    const [target, state] = [targets[0]?.name, loss.state];
+    const target = targets[0]?.name;
     if (old && old.stay?.cause === stay?.cause) {
-      Object.assign(old, { pod, state, target, stay });
+      Object.assign(old, { pod, target, stay });
       return;
     }
     const reported = old?.reported ?? [];
     const waitMs = this.delayMs + ((stay && EVENT_WAIT_MS[stay.cause]) ?? 0);
     const dueAt = stay && reported.includes(stay.cause) ? NEVER : now + waitMs;
-    this.#pods.set(pod.uid, { pod, state, target, stay, dueAt, failures: 0, reported });
+    this.#pods.set(pod.uid, { pod, target, stay, dueAt, failures: 0, reported });
   }
 }

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { KINDS, objectKey, SOURCES } from "../../agent/core/scheduling/cluster/cluster.ts";
 import { notInterned } from "../../agent/core/scheduling/cluster/intern.ts";
-import { namesOf } from "../../agent/core/scheduling/cluster/node-filters.ts";
+import { namesOf } from "../../agent/core/scheduling/cluster/node-facts.ts";
 import { couldOvertake, decideEviction, withReplacements } from "../../agent/core/scheduling/eviction.ts";
 import { SERVING_CLASS, ZIGBEE } from "../core/scheduling/objects.ts";
 import { objectsOf, worlds } from "../core/scheduling/worlds.ts";

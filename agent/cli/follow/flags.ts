@@ -5,7 +5,7 @@ import { namespaceOption, prefixOption, settingOption, withClusterOptions, withE
 export function addFollow(program: Command, host: Host): void {
   const follow = program
     .command("follow")
-    .description("keep evicting pods whose device has moved, been swapped or been replugged")
+    .description("keep evicting pods whose device has moved or been swapped")
     .option("--dry-run", "log what would be evicted, and change nothing")
     .option("--delay <duration>", "how long a move must stay right before the eviction", "5s")
     .option("--interval <duration>", "the least time between two evictions", "10s")

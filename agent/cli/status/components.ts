@@ -2,7 +2,7 @@
 import type * as k8s from "@kubernetes/client-node";
 import { type Pod, REQUIRED, type Stored, type Toleration } from "../../core/kube/types.ts";
 import type { NodeFacts } from "../../core/scheduling/cluster/node-facts.ts";
-import { untolerated } from "../../core/scheduling/cluster/node-filters.ts";
+import { untolerated } from "../../core/scheduling/cluster/node-facts.ts";
 import { fits, type Placement, placementOf } from "../../core/scheduling/cluster/placement.ts";
 
 export const COMPONENT_SELECTOR = "app.kubernetes.io/name=hwlabel";

@@ -1,7 +1,7 @@
 import { ALLOCATIONS } from "../../core/inventory/allocations.ts";
 import type { UnmetExpectation } from "../../core/inventory/node-report.ts";
 import type { Cluster } from "../../core/scheduling/cluster/cluster.ts";
-import { perCluster } from "../../core/scheduling/cluster/memo.ts";
+import { perCluster } from "../../core/scheduling/cluster/cluster.ts";
 import type { NodeFacts } from "../../core/scheduling/cluster/node-facts.ts";
 import { wasOn } from "../why/device-history.ts";
 import { unusableOn } from "../why/plugin-reasons.ts";

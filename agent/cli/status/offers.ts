@@ -1,6 +1,7 @@
 // How much of each name a node offers, and how much of that is held. Both count shares.
-import { assignedPodsOn } from "../../core/scheduling/cluster/assigned-pods.ts";
+
 import type { Cluster } from "../../core/scheduling/cluster/cluster.ts";
+import { assignedPodsOn } from "../../core/scheduling/cluster/indexes.ts";
 import type { NodeFacts } from "../../core/scheduling/cluster/node-facts.ts";
 import { holdersIn, publishedIn } from "../../core/scheduling/cluster/pools.ts";
 

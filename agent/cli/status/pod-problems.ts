@@ -1,14 +1,14 @@
-import { isHardwareIn, nodesFitting } from "../../core/scheduling/cluster/assigned-pods.ts";
 import type { Cluster } from "../../core/scheduling/cluster/cluster.ts";
-import { perQuery } from "../../core/scheduling/cluster/memo.ts";
+import { perQuery } from "../../core/scheduling/cluster/cluster.ts";
+import { isHardwareIn, nodesFitting } from "../../core/scheduling/cluster/indexes.ts";
 import type { NodeFacts } from "../../core/scheduling/cluster/node-facts.ts";
 import { hardwareIn, type Placement, withoutHardware } from "../../core/scheduling/cluster/placement.ts";
 import type { PodFacts } from "../../core/scheduling/cluster/pod-facts.ts";
 import { isExtended } from "../../core/scheduling/cluster/resources.ts";
 import { pendingClaimsOf } from "../../core/scheduling/filters/claims.ts";
-import { hasSerialPath, serialPathsOf } from "../../core/scheduling/filters/host-paths.ts";
+import { hasSerialPath, serialPathsOf } from "../../core/scheduling/filters/volumes.ts";
+import type { Loss } from "../../core/scheduling/loss/loss.ts";
 import { lossOf } from "../../core/scheduling/loss/loss.ts";
-import type { Loss } from "../../core/scheduling/loss/types.ts";
 import { sortedUnique } from "../../core/text/compare.ts";
 import type { Finding } from "../why/finding.ts";
 import { explainLoss } from "../why/loss.ts";
@@ -22,7 +22,6 @@ import type { Problem } from "./problem.ts";
 const KIND_OF_LOSS: Record<Loss["state"], Problem["kind"]> = {
   left: "device-left",
   replaced: "device-replaced",
-  stale: "device-unreachable",
   unusable: "device-unusable",
   doubt: "device-in-doubt",
 };

@@ -1,5 +1,5 @@
-import { append } from "../../core/scheduling/cluster/memo.ts";
-import { describeNodes } from "../../core/scheduling/cluster/node-filters.ts";
+import { append } from "../../core/scheduling/cluster/cluster.ts";
+import { describeNodes } from "../../core/scheduling/cluster/node-facts.ts";
 import { compareText } from "../../core/text/compare.ts";
 import type { ComponentPod } from "./components.ts";
 import type { StatusInput } from "./input.ts";

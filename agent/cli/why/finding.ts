@@ -1,6 +1,6 @@
 import type { Cluster } from "../../core/scheduling/cluster/cluster.ts";
 import type { NodeFacts } from "../../core/scheduling/cluster/node-facts.ts";
-import { describeNodes, namesOf } from "../../core/scheduling/cluster/node-filters.ts";
+import { describeNodes, namesOf } from "../../core/scheduling/cluster/node-facts.ts";
 import type { Blocker } from "../../core/scheduling/eviction.ts";
 
 export type Cause =

@@ -1,7 +1,7 @@
 import { devicesHeldBy } from "../../core/inventory/allocations.ts";
 import type { NodeFacts } from "../../core/scheduling/cluster/node-facts.ts";
 import type { PodFacts } from "../../core/scheduling/cluster/pod-facts.ts";
-import type { Loss } from "../../core/scheduling/loss/types.ts";
+import type { Loss } from "../../core/scheduling/loss/loss.ts";
 import { type Finding, sentence } from "./finding.ts";
 import { remedyFor } from "./plugin-reasons.ts";
 
@@ -14,13 +14,6 @@ export function explainLoss(pod: PodFacts, node: NodeFacts, { state, summary, do
     case "replaced": {
       const remedy = "Delete the pod, so that its replacement gets the new device.";
       return { cause: "device-replaced", message: `Its device was replaced: ${summary}.`, remedy };
-    }
-    case "stale": {
-      const failure = held.map(({ holder }) => holder.stale?.message).find(Boolean);
-      const message = `Its device is out of reach: ${summary}.${failure ? sentence(` liveReplug could not mend it: ${failure}`) : ""}`;
-      const advice = node.allocations?.liveReplug ? "" : " plugin.liveReplug prevents this.";
-      const remedy = `Restart the container or delete the pod, since its paths may now lead to another device.${advice}`;
-      return { cause: "device-unreachable", message, remedy };
     }
     case "unusable": {
       const problem = held

@@ -1,9 +1,9 @@
 import { missingKey } from "../../core/labels/hwlabel.ts";
 import { meets, type Requirement } from "../../core/labels/selector.ts";
 import { catalogRules } from "../../core/rules/catalog.ts";
-import { isHardwareIn } from "../../core/scheduling/cluster/assigned-pods.ts";
 import type { Cluster } from "../../core/scheduling/cluster/cluster.ts";
-import { describeNodes, namesOf } from "../../core/scheduling/cluster/node-filters.ts";
+import { isHardwareIn } from "../../core/scheduling/cluster/indexes.ts";
+import { describeNodes, namesOf } from "../../core/scheduling/cluster/node-facts.ts";
 import { fits, hardwareIn, type Placement, withoutHardware } from "../../core/scheduling/cluster/placement.ts";
 import { matcherForId, matcherForLabel, subjectOf } from "../../core/scheduling/loss/device-matcher.ts";
 import { describeNeeds } from "../../core/scheduling/need.ts";

@@ -2,15 +2,13 @@
 
 import type { RequestFacts } from "../../core/scheduling/cluster/claim-facts.ts";
 import type { Cluster } from "../../core/scheduling/cluster/cluster.ts";
-import { classesByResource, offersResource } from "../../core/scheduling/cluster/extended-resources.ts";
 import type { NodeFacts } from "../../core/scheduling/cluster/node-facts.ts";
-import { describeNodes, namesOf } from "../../core/scheduling/cluster/node-filters.ts";
+import { describeNodes, namesOf } from "../../core/scheduling/cluster/node-facts.ts";
 import type { PodFacts } from "../../core/scheduling/cluster/pod-facts.ts";
-import { matchesOf } from "../../core/scheduling/cluster/pools.ts";
+import { classesByResource, matchesOf, offersResource } from "../../core/scheduling/cluster/pools.ts";
 import { isExtended } from "../../core/scheduling/cluster/resources.ts";
 import { pendingClaimsOf, unallocatedRequestsOf } from "../../core/scheduling/filters/claims.ts";
-import { type DeviceMatcher, matcherForName } from "../../core/scheduling/loss/device-matcher.ts";
-import { matcherForClass } from "../../core/scheduling/loss/loss.ts";
+import { type DeviceMatcher, matcherForClass, matcherForName } from "../../core/scheduling/loss/device-matcher.ts";
 import { didYouMean } from "../../core/text/compare.ts";
 import { lastSeen, pluggedInto } from "./device-history.ts";
 import { type Finding, nodesWhere } from "./finding.ts";

@@ -1,8 +1,8 @@
 import { formatRequirement, meets } from "../../core/labels/selector.ts";
-import { isHardwareIn } from "../../core/scheduling/cluster/assigned-pods.ts";
 import type { Cluster } from "../../core/scheduling/cluster/cluster.ts";
+import { isHardwareIn } from "../../core/scheduling/cluster/indexes.ts";
 import type { NodeFacts } from "../../core/scheduling/cluster/node-facts.ts";
-import { describeNodes, namesOf } from "../../core/scheduling/cluster/node-filters.ts";
+import { describeNodes, namesOf } from "../../core/scheduling/cluster/node-facts.ts";
 import { fits, hardwareIn, type Placement, withoutHardware } from "../../core/scheduling/cluster/placement.ts";
 import type { PodFacts } from "../../core/scheduling/cluster/pod-facts.ts";
 import { labelsHeld } from "../../core/scheduling/loss/loss.ts";

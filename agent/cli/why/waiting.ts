@@ -1,8 +1,8 @@
 import { meets } from "../../core/labels/selector.ts";
-import { isHardwareIn, nodesFitting } from "../../core/scheduling/cluster/assigned-pods.ts";
 import type { Cluster } from "../../core/scheduling/cluster/cluster.ts";
+import { isHardwareIn, nodesFitting } from "../../core/scheduling/cluster/indexes.ts";
 import type { NodeFacts } from "../../core/scheduling/cluster/node-facts.ts";
-import { describeNodes } from "../../core/scheduling/cluster/node-filters.ts";
+import { describeNodes } from "../../core/scheduling/cluster/node-facts.ts";
 import type { PodFacts } from "../../core/scheduling/cluster/pod-facts.ts";
 import { blockersOn, unreadFor } from "../../core/scheduling/eviction.ts";
 import { findFeasibleNodes } from "../../core/scheduling/filters/feasible-nodes.ts";

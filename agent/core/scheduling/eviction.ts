@@ -1,13 +1,14 @@
 // The one judgement: `follow` acts on it, and `why` and `status` print it.
 import { type Cluster, kindsFor, type ReplacementPod } from "./cluster/cluster.ts";
-import { classesByResource } from "./cluster/extended-resources.ts";
 import type { NodeFacts } from "./cluster/node-facts.ts";
-import { describeNodes, namesOf } from "./cluster/node-filters.ts";
+import { describeNodes, namesOf } from "./cluster/node-facts.ts";
 import type { PodFacts } from "./cluster/pod-facts.ts";
+import { classesByResource } from "./cluster/pools.ts";
 import { type FeasibleNodes, findFeasibleNodes } from "./filters/feasible-nodes.ts";
 import { type Obstacle, OPT_IN } from "./filters/obstacle.ts";
+import type { Doubt } from "./loss/departure.ts";
+import type { Loss } from "./loss/loss.ts";
 import { healsInPlace, labelsHeld, lossOf } from "./loss/loss.ts";
-import type { Doubt, Loss } from "./loss/types.ts";
 import { whyNotReplaced } from "./replacement.ts";
 
 /** What to do about a pod that may have lost its device. Exactly one of the two lists is empty. */

@@ -34,10 +34,10 @@ export function reported({ devices = [], left = [], prefix = "hwlabel", leftAt =
   return { labels, annotations: { "hwlabel/owned": formatOwned(Object.keys(labels)), "hwlabel/devices": inventory } };
 }
 
-/** A device in the plugin's annotation. `holders` are pods' names, `problem` is a cause, and `stale` a time. */
+/** A device in the plugin's annotation. `holders` are pods' names, and `problem` is a cause. */
 export function offered(
   { serialPaths, names, ...entry },
-  { holders = [], shares = 1, problem, stale, namespace = "default" } = {},
+  { holders = [], shares = 1, problem, namespace = "default" } = {},
 ) {
   const message = problem === "absent" ? "is not plugged in" : `has the problem ${problem}`;
   return {
@@ -49,7 +49,6 @@ export function offered(
       pod,
       container: "app",
       since: PLACED,
-      stale: stale && { since: stale },
     })),
   };
 }
@@ -69,7 +68,7 @@ export function node(name: string, options = {}) {
   const report = reported(options);
   if (!list) delete report.annotations["hwlabel/devices"];
   if (options.plugin) {
-    const defaults = { api: "device-plugin", prefix: "hwlabel", liveReplug: false, offers: ["zigbee"], omitted: 0 };
+    const defaults = { api: "device-plugin", prefix: "hwlabel", offers: ["zigbee"], omitted: 0 };
     report.annotations["hwlabel/allocations"] = formatAllocations({ ...defaults, ...options.plugin });
   }
   const allocatable = { cpu: "4", memory: "8Gi", pods: "110", ...offers };

@@ -1,5 +1,5 @@
-import type { Metadata } from "../../kube/types.ts";
-import { RESOURCE_API } from "../../kube/types.ts";
+import { LRUCache } from "lru-cache";
+import { type Metadata, RESOURCE_API } from "../../kube/types.ts";
 import type { Labels } from "../../labels/selector.ts";
 import {
   type ClaimFacts,
@@ -12,8 +12,8 @@ import {
   templateFactsOf,
 } from "./claim-facts.ts";
 import type { Intern } from "./intern.ts";
-import { type JobFacts, jobFactsOf } from "./job-facts.ts";
 import { type NodeFacts, nodeFactsOf } from "./node-facts.ts";
+import { type JobFacts, jobFactsOf } from "./owner-facts.ts";
 import { type PodFacts, podFactsOf } from "./pod-facts.ts";
 import { isExtended } from "./resources.ts";
 import { boundVolumeOf, type DriverLimits, driverLimitsOf, type VolumeFacts, volumeFactsOf } from "./volume-facts.ts";
@@ -97,4 +97,37 @@ export function kindsFor({ needs, origin, volumeClaims, deviceClaims }: PodFacts
     kinds.push("resourceclaims", "resourceslices", "deviceclasses");
   if (deviceClaims.some(({ template }) => template)) kinds.push("resourceclaimtemplates");
   return kinds;
+}
+
+// A result may be as large as the list of nodes, so each function caches only the most recently used.
+const MAX_CACHED_QUERIES = 128;
+
+/** Memoizes a function of a cluster snapshot. */
+export function perCluster<Value>(compute: (cluster: Cluster) => Value): (cluster: Cluster) => Value {
+  const known = new WeakMap<Cluster, Value>();
+  return (cluster) => {
+    if (!known.has(cluster)) known.set(cluster, compute(cluster));
+    return known.get(cluster) as Value;
+  };
+}
+
+/** Memoizes a function of a snapshot and a query that many pods share. Queries are compared by their JSON. */
+export function perQuery<Query, Answer extends object | boolean>(
+  compute: (cluster: Cluster, query: Query) => Answer,
+): (cluster: Cluster, query: Query) => Answer {
+  const answersOf = perCluster(() => new LRUCache<string, Answer>({ max: MAX_CACHED_QUERIES }));
+  return (cluster, query) => {
+    const answers = answersOf(cluster);
+    const key = typeof query === "string" ? query : JSON.stringify(query);
+    if (answers.has(key)) return answers.get(key) as Answer;
+    const answer = compute(cluster, query);
+    answers.set(key, answer);
+    return answer;
+  };
+}
+
+export function append<Key, Item>(groups: Map<Key, Item[]>, key: Key, item: Item): void {
+  const group = groups.get(key);
+  if (group) group.push(item);
+  else groups.set(key, [item]);
 }

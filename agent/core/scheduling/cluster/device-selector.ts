@@ -2,7 +2,7 @@ import { type ASTNode, Environment, type ParseResult } from "@marcbachmann/cel-j
 import type { SliceDevice } from "../../kube/types.ts";
 import { messageOf } from "../../text/errors.ts";
 import type { Cluster } from "./cluster.ts";
-import { perQuery } from "./memo.ts";
+import { perQuery } from "./cluster.ts";
 
 export interface Selectable extends Pick<SliceDevice, "attributes"> {
   readonly driver: string;

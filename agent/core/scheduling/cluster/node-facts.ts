@@ -1,6 +1,7 @@
 import { ALLOCATIONS, type NodeAllocations, parseAllocations } from "../../inventory/allocations.ts";
 import { type Departure, type Group, INVENTORY, parseInventory } from "../../inventory/annotation.ts";
-import type { Node, Taint } from "../../kube/types.ts";
+import type { Node, Taint, Toleration } from "../../kube/types.ts";
+import { missingName } from "../../labels/hwlabel.ts";
 import { OWNED, parseOwned } from "../../labels/ownership.ts";
 import type { Labels } from "../../labels/selector.ts";
 import { type Intern, notInterned } from "./intern.ts";
@@ -47,4 +48,42 @@ export function nodeFactsOf({ metadata, spec, status }: Node, intern: Intern = n
     departures: inventory?.departures ?? [],
     allocations: typeof allocations === "string" ? undefined : allocations,
   };
+}
+
+export type IsHardware = (key: string) => boolean;
+
+export const CORDON: Taint = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
+
+/** A hardware label is one under the prefix, or one that an agent wrote on any node, except `NAME.missing`. */
+export function hardwareKeys(prefix: string, nodes: Iterable<Pick<NodeFacts, "owned">>): IsHardware {
+  const owned = new Set<string>();
+  for (const node of nodes) for (const key of node.owned ?? []) owned.add(key);
+  return (key) => (key.startsWith(`${prefix}/`) || owned.has(key)) && missingName(key) === undefined;
+}
+
+export function untolerated({ taints }: NodeFacts, tolerations: readonly Toleration[]): Taint[] {
+  return taints.filter((taint) => taint.effect !== "PreferNoSchedule" && !isTolerated(taint, tolerations));
+}
+
+export function isTolerated(taint: Taint, tolerations: readonly Toleration[]): boolean {
+  return tolerations.some((toleration) => tolerates(toleration, taint));
+}
+
+export function tolerates({ key, operator, value = "", effect }: Toleration, taint: Taint): boolean {
+  if ((effect && effect !== taint.effect) || (key && key !== taint.key)) return false;
+  const actual = taint.value ?? "";
+  if (operator !== "Gt" && operator !== "Lt") {
+    return operator === "Exists" || ((!operator || operator === "Equal") && value === actual);
+  }
+  if (![value, actual].every((text) => /^(0|-?[1-9]\d*)$/.test(text))) return false;
+  return operator === "Gt" ? BigInt(actual) > BigInt(value) : BigInt(actual) < BigInt(value);
+}
+
+export function namesOf(nodes: readonly NodeFacts[]): string[] {
+  return nodes.map(({ name }) => name);
+}
+
+export function describeNodes(nodes: readonly NodeFacts[]): string {
+  const more = nodes.length > 3 ? ` and ${nodes.length - 3} more` : "";
+  return namesOf(nodes.slice(0, 3)).join(", ") + more;
 }

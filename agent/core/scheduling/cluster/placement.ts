@@ -8,8 +8,7 @@ import {
   requirementsOf,
   type Term,
 } from "../../labels/selector.ts";
-import type { NodeFacts } from "./node-facts.ts";
-import type { IsHardware } from "./node-filters.ts";
+import type { IsHardware, NodeFacts } from "./node-facts.ts";
 
 /** A pod's nodeSelector and required node affinity as one list of alternatives. With none, no node fits. */
 export type Placement = readonly Alternative[];

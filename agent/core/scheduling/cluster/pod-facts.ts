@@ -16,9 +16,8 @@ export interface PodFacts {
   readonly terminating: boolean;
   /** When it was scheduled, in milliseconds. */
   readonly since: number;
-  /** When the kubelet started it, and each of its running containers. Kept only for a pod that asks for a device. */
+  /** When the kubelet started it. Kept only for a pod that asks for a device. */
   readonly startTime: string | undefined;
-  readonly runningSince: Readonly<Record<string, string | undefined>> | undefined;
   readonly labels: Labels;
   readonly needs: Needs;
   readonly origin: Origin;
@@ -104,7 +103,6 @@ export function podFactsOf(pod: Pod, intern: Intern = notInterned): PodFacts {
   const orNothing = <Item>(items: Item[] | undefined): readonly Item[] => (items?.length ? items : NOTHING);
   const [needs, deviceClaims] = [intern(needsOf(pod)), orNothing(deviceClaimsOf(pod))];
   const hasDevices = deviceClaims.length > 0 || Object.keys(needs.requests).some(isExtended);
-  const containers = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
   return {
     namespace: metadata.namespace ?? "",
     name: metadata.name,
@@ -114,9 +112,6 @@ export function podFactsOf(pod: Pod, intern: Intern = notInterned): PodFacts {
     terminating: metadata.deletionTimestamp !== undefined,
     since: millisecondsOf(scheduled?.lastTransitionTime ?? metadata.creationTimestamp),
     startTime: hasDevices ? status?.startTime : undefined,
-    runningSince: hasDevices
-      ? Object.fromEntries(containers.map(({ name, state }) => [name, state?.running?.startedAt]))
-      : undefined,
     labels: intern(metadata.labels ?? {}),
     needs,
     origin: intern({

@@ -1,14 +1,13 @@
 // The scheduler's DynamicResources.
-import { type AssignedPod, assignedPodsOn, nodesFitting } from "../cluster/assigned-pods.ts";
+
 import type { ClaimFacts, ClaimRequests, PublishedDevice, RequestFacts } from "../cluster/claim-facts.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import { classesByResource, requestsForResources } from "../cluster/extended-resources.ts";
+import { type AssignedPod, assignedPodsOn, nodesFitting } from "../cluster/indexes.ts";
 import type { NodeFacts } from "../cluster/node-facts.ts";
 import { fits } from "../cluster/placement.ts";
 import type { PodFacts } from "../cluster/pod-facts.ts";
-import { holdersIn, isWithdrawn, matchesOf } from "../cluster/pools.ts";
-import { describeBlockingPods, remedyForBlockingPods } from "./blocking-pods.ts";
-import { type Filter, NONE, type Obstacle } from "./obstacle.ts";
+import { classesByResource, holdersIn, isWithdrawn, matchesOf, requestsForResources } from "../cluster/pools.ts";
+import { describeBlockingPods, type Filter, NONE, type Obstacle, remedyForBlockingPods } from "./obstacle.ts";
 
 /** A claim as the next pod to be scheduled would have it. */
 export interface PendingClaim extends Partial<ClaimRequests>, Pick<ClaimFacts, "allocation"> {

@@ -1,21 +1,17 @@
-import { nodesFitting } from "../cluster/assigned-pods.ts";
 import type { RequestFacts } from "../cluster/claim-facts.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import { offersResource, requestsForResources } from "../cluster/extended-resources.ts";
-import { perQuery } from "../cluster/memo.ts";
+import { perQuery } from "../cluster/cluster.ts";
+import { nodesFitting } from "../cluster/indexes.ts";
 import type { NodeFacts } from "../cluster/node-facts.ts";
-import { cordonOf, obstaclesOn } from "../cluster/node-filters.ts";
 import { fits } from "../cluster/placement.ts";
 import type { Needs, PodFacts } from "../cluster/pod-facts.ts";
-import { matchesOf } from "../cluster/pools.ts";
+import { matchesOf, offersResource, requestsForResources } from "../cluster/pools.ts";
 import { type Amounts, isExtended } from "../cluster/resources.ts";
 import { allocate, claimFilter, nodesAllowedByClaims, unallocatedRequestsOf } from "./claims.ts";
-import { hostPathFilter } from "./host-paths.ts";
-import { arePortsFree, fitsResources, portFilter, resourceFitFilter } from "./node-resources.ts";
+import { affinityFilter, antiAffinityFilter, spreadFilter } from "./neighbours.ts";
+import { arePortsFree, cordonOf, fitsResources, obstaclesOn, portFilter, resourceFitFilter } from "./node.ts";
 import type { Filter, Obstacle } from "./obstacle.ts";
-import { affinityFilter, antiAffinityFilter } from "./pod-affinity.ts";
-import { spreadFilter } from "./topology-spread.ts";
-import { attachFilter, volumeFilter } from "./volumes.ts";
+import { attachFilter, hostPathFilter, volumeFilter } from "./volumes.ts";
 
 /** Where a pending pod, or a scheduled pod's replacement, could run. */
 export interface FeasibleNodes {

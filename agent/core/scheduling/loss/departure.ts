@@ -1,17 +1,48 @@
 // A label, a resource or a slice also goes when a config changes or a program stops. Where the plugin does not report
 // on a pod's device, this guesses from the agent's annotation whether the device has really left.
+
+import type { ReportedDevice } from "../../inventory/allocations.ts";
 import type { Departure } from "../../inventory/annotation.ts";
 import type { InventoryEntry } from "../../inventory/entry.ts";
-import { nodesMeeting } from "../cluster/assigned-pods.ts";
-import type { Cluster } from "../cluster/cluster.ts";
-import { perCluster, perQuery } from "../cluster/memo.ts";
+import { withoutShare } from "../../labels/claims.ts";
+import { meets, type Requirement } from "../../labels/selector.ts";
+import type { ClaimedDevice } from "../cluster/claim-facts.ts";
+import { type Cluster, perCluster, perQuery } from "../cluster/cluster.ts";
+import { isHardwareIn, nodesMeeting } from "../cluster/indexes.ts";
 import type { NodeFacts } from "../cluster/node-facts.ts";
+import { missingHardware } from "../cluster/placement.ts";
 import { millisecondsOf } from "../cluster/pod.ts";
-import { type DeviceMatcher, matcherForId, modelOf, subjectOf } from "./device-matcher.ts";
-import type { Doubt } from "./types.ts";
+import { type PodFacts, pluginResourcesOf } from "../cluster/pod-facts.ts";
+import { classServing, isWithdrawn, matchesOf } from "../cluster/pools.ts";
+import { freeOn } from "../filters/node.ts";
+import { describeNeeds } from "../need.ts";
+import {
+  type DeviceMatcher,
+  matcherForClass,
+  matcherForId,
+  matcherForLabel,
+  matcherForName,
+  modelOf,
+  subjectOf,
+} from "./device-matcher.ts";
+
+/** Why a device may not have left. */
+export interface Doubt {
+  readonly cause: "no-agent" | "not-left" | "unusable";
+  /** Completes "but ...". */
+  readonly text: string;
+  readonly remedy?: string;
+}
+
+/** A loss that is inferred from what the node no longer shows. */
+export interface Guess extends DeviceMatcher {
+  /** Completes "the node no longer has ...". */
+  readonly what: string;
+  readonly doubt: Doubt | undefined;
+}
 
 /** A device that a pod has lost. */
-export interface LostDevice extends DeviceMatcher {
+interface LostDevice extends DeviceMatcher {
   /** The label that a node with such a device has. */
   readonly key: string;
   /** How many such devices the node can have with the pod's own gone. */
@@ -24,8 +55,93 @@ const MAX_GRACE_MS = 15 * 60_000;
 const RENAMED = "If a rule's name or the prefix has changed, change the workload to match.";
 const NO_AGENT = "Check that the hwlabel DaemonSet has a pod there, and read its log.";
 
+/** `covered` has the pod's devices that the plugin speaks for, about which nothing is guessed. */
+export function guessLosses(
+  cluster: Cluster,
+  pod: PodFacts,
+  home: NodeFacts,
+  covered: readonly ReportedDevice[],
+): Guess[] {
+  return [
+    ...lostLabels(cluster, pod, home),
+    ...lostResources(cluster, pod, home, covered),
+    ...lostClaims(cluster, pod, home, covered),
+  ];
+}
+
+/** Every alternative must have lost a device, or the pod fits its node again once the agent has caught up. */
+function lostLabels(cluster: Cluster, pod: PodFacts, home: NodeFacts): Guess[] {
+  const alternatives = missingHardware(pod.needs.placement, home, isHardwareIn(cluster))
+    // A pod that wants a device to be absent has lost nothing when one comes.
+    .map((missing) => missing.filter((requirement) => !meets({}, requirement)))
+    .filter((missing) => missing.length > 0);
+  const losses = alternatives.map((missing): Guess => {
+    const each = missing.map((requirement) => {
+      const lost = { ...matcherForLabel(cluster, requirement.key), key: requirement.key, others: tooFew(requirement) };
+      return { ...lost, what: describeNeeds(missing), doubt: doubtAbout(cluster, home, pod.since, lost) };
+    });
+    return each.find(({ doubt }) => !doubt) ?? (each[0] as Guess);
+  });
+  return [losses.find(({ doubt }) => doubt) ?? losses[0] ?? []].flat();
+}
+
+/** The highest count that falls short of a requirement. */
+function tooFew({ key, operator, values }: Requirement): number {
+  if (!key.endsWith(".count") || !values?.length || operator === "Lt") return 0;
+  return Math.max(0, Math.min(...values.map(Number)) - (operator === "Gt" ? 0 : 1)) || 0;
+}
+
+function lostResources(cluster: Cluster, pod: PodFacts, home: NodeFacts, covered: readonly ReportedDevice[]): Guess[] {
+  const isCovered = (key: string): boolean => covered.some(({ name }) => key === `${cluster.prefix}/${name}`);
+  const keys = pluginResourcesOf(pod).filter((key) => key.startsWith(`${cluster.prefix}/`) && !isCovered(key));
+  return keys.flatMap((key): Guess[] => {
+    // DRA serves it here, and the pod's status does not name its claim yet.
+    if (!Object.hasOwn(home.allocatable, key) && classServing(cluster, home, key)) return [];
+    const offered = home.allocatable[key] ?? 0;
+    const isOwn = offered < (pod.needs.requests[key] ?? 0) || pod.unhealthy.includes(key);
+    if (!isOwn && freeOn(cluster, home, key) >= 0) return [];
+    const matcher = matcherForName(key.slice(cluster.prefix.length + 1));
+    if (!isOwn) {
+      const remedy = "Delete the pod that has lost its device.";
+      const doubt: Doubt = { cause: "not-left", text: "which of their devices has gone is not known", remedy };
+      return [{ ...matcher, what: `enough of ${key} for its pods`, doubt }];
+    }
+    const doubt = doubtAbout(cluster, home, pod.since, { ...matcher, key, others: offered });
+    return [{ ...matcher, what: offered > 0 ? `all of the pod's ${key}` : key, doubt: aboutPlugin(doubt) }];
+  });
+}
+
+function lostClaims(cluster: Cluster, pod: PodFacts, home: NodeFacts, covered: readonly ReportedDevice[]): Guess[] {
+  if (pod.deviceClaims.length === 0 || !cluster.resourceslices || !cluster.deviceclasses) return [];
+  const isGone = (claimed: ClaimedDevice): boolean =>
+    !covered.some(({ id }) => id === withoutShare(claimed.name)) && isWithdrawn(cluster, home.name, claimed);
+  return pod.deviceClaims.flatMap(({ claim: name }) => {
+    const claim = cluster.resourceclaims?.get(`${pod.namespace}/${name}`);
+    return (claim?.allocation?.devices.filter(isGone) ?? []).map(({ request }): Guess => {
+      const deviceClass = claim?.requests.find((each) => each.request === request)?.deviceClass ?? "";
+      const matcher = matcherForClass(cluster, deviceClass);
+      // Those that are still published are not the one that the claim has.
+      const published = matchesOf(cluster, { deviceClass, selectors: [] }).get(home.name)?.devices ?? [];
+      const others = new Set(published.map((device) => withoutShare(device.name))).size;
+      const key = `${cluster.prefix}/${offeredNameOf(cluster, deviceClass)}`;
+      const doubt = doubtAbout(cluster, home, pod.since, { ...matcher, key, others });
+      return { ...matcher, what: `the ${deviceClass} of the claim ${name}`, doubt: aboutPlugin(doubt) };
+    });
+  });
+}
+
+function aboutPlugin(doubt: Doubt | undefined): Doubt | undefined {
+  const remedy = "Check that hwlabel-plugin runs there, and that `offer` still has the name.";
+  return doubt?.cause === "not-left" ? { ...doubt, remedy } : doubt;
+}
+
+function offeredNameOf(cluster: Cluster, deviceClass: string): string {
+  const [first] = matchesOf(cluster, { deviceClass, selectors: [] }).values();
+  return first?.devices[0]?.attributes?.name?.string ?? deviceClass.replace(`.${cluster.prefix}`, "");
+}
+
 /** Undefined if the device has left `home` for certain. `since` is when the pod came there. */
-export function doubtAbout(cluster: Cluster, home: NodeFacts, since: number, lost: LostDevice): Doubt | undefined {
+function doubtAbout(cluster: Cluster, home: NodeFacts, since: number, lost: LostDevice): Doubt | undefined {
   const { key, matches, exact, others } = lost;
   const present = home.devices?.reduce((sum, { entry, count }) => sum + (matches(entry) ? count : 0), 0) ?? 0;
   if (exact && present > others) return notLeft("the device is still plugged in there", RENAMED);

@@ -1,8 +1,10 @@
 import type { InventoryEntry } from "../../inventory/entry.ts";
+import { attributeText, TEXT_ATTRIBUTES } from "../../labels/claims.ts";
 import { serialInKey } from "../../labels/hwlabel.ts";
-import { nodesMeeting } from "../cluster/assigned-pods.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import { perQuery } from "../cluster/memo.ts";
+import { perQuery } from "../cluster/cluster.ts";
+import { compileSelectors } from "../cluster/device-selector.ts";
+import { nodesMeeting } from "../cluster/indexes.ts";
 
 export type EntryPredicate = (entry: InventoryEntry) => boolean;
 
@@ -56,6 +58,31 @@ export const matcherForLabel = perQuery((cluster: Cluster, key: string): DeviceM
   if (lists.length === 0 || lists.some((entries) => entries.some(byName.matches))) return byName;
   const kinds = new Set(lists.flat().flatMap(kindsOf));
   return { exact: false, matches: (entry) => kindsOf(entry).some((kind) => kinds.has(kind)) };
+});
+
+/** The devices in a Node's annotation that a class, and a claim's own selectors, would select if they were published. */
+export function matcherForClass(
+  cluster: Cluster,
+  deviceClass: string,
+  selectors: readonly string[] = [],
+): DeviceMatcher {
+  return cachedClassMatcher(cluster, { deviceClass, selectors });
+}
+
+const cachedClassMatcher = perQuery((cluster, query: { deviceClass: string; selectors: readonly string[] }) => {
+  const ofClass = cluster.deviceclasses?.get(query.deviceClass)?.selectors;
+  const select = ofClass && compileSelectors(cluster, [...ofClass, ...query.selectors]);
+  const isSelected = (entry: InventoryEntry, name: string): boolean => {
+    const texts = { ...entry, name, driver: entry.drivers?.join(",") };
+    const attributes = Object.fromEntries(
+      TEXT_ATTRIBUTES.map((key) => [key, { string: attributeText(texts[key] ?? "") }]),
+    );
+    return select?.({ driver: cluster.prefix, attributes }) === true;
+  };
+  return {
+    exact: true,
+    matches: (entry: InventoryEntry) => entry.names?.some((name) => isSelected(entry, name)) ?? false,
+  };
 });
 
 export function modelOf({ bus, vendorId, productId, product }: InventoryEntry): string {

@@ -1,28 +1,34 @@
-import type { ReportedDevice } from "../../inventory/allocations.ts";
+import { devicesHeldBy, type ReportedDevice } from "../../inventory/allocations.ts";
 import type { InventoryEntry } from "../../inventory/entry.ts";
-import { attributeText, TEXT_ATTRIBUTES, withoutShare } from "../../labels/claims.ts";
-import { meets, meetsAll, type Requirement } from "../../labels/selector.ts";
-import { isHardwareIn } from "../cluster/assigned-pods.ts";
-import type { ClaimedDevice } from "../cluster/claim-facts.ts";
+import { meetsAll } from "../../labels/selector.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import { compileSelectors } from "../cluster/device-selector.ts";
-import { classServing } from "../cluster/extended-resources.ts";
-import { perQuery } from "../cluster/memo.ts";
+import { isHardwareIn } from "../cluster/indexes.ts";
 import type { NodeFacts } from "../cluster/node-facts.ts";
-import { hardwareIn, missingHardware } from "../cluster/placement.ts";
-import { type PodFacts, pluginResourcesOf } from "../cluster/pod-facts.ts";
-import { isWithdrawn, matchesOf } from "../cluster/pools.ts";
-import { freeOn } from "../filters/node-resources.ts";
+import { hardwareIn } from "../cluster/placement.ts";
+import type { PodFacts } from "../cluster/pod-facts.ts";
+import { publishedIn } from "../cluster/pools.ts";
 import { describeNeeds } from "../need.ts";
-import { doubtAbout } from "./departure.ts";
-import { type DeviceMatcher, matcherForLabel, matcherForName } from "./device-matcher.ts";
-import { pluginReportOn } from "./reported.ts";
-import type { Doubt, Loss } from "./types.ts";
+import { type Doubt, guessLosses } from "./departure.ts";
+import type { DeviceMatcher } from "./device-matcher.ts";
 
-/** A loss that is inferred from what the node no longer shows. */
-type Guess = Omit<Loss, "state" | "summary">;
+/** Hardware that a pod was placed for, and that it may no longer have. It matches the devices in question. */
+export interface Loss extends DeviceMatcher {
+  readonly state:
+    | "left"
+    | "replaced" // It has left, and the node has a free device of the same name.
+    | "unusable" // It is plugged in, but the plugin reports a problem with it.
+    | "doubt"; // The node no longer shows it, but it may not have left.
+  /** Completes "the node no longer has ...". */
+  readonly what: string;
+  /** The whole finding, as a sentence with no full stop. */
+  readonly summary: string;
+  /** Set in the states `unusable` and `doubt`, in which a pod is never evicted. */
+  readonly doubt?: Doubt;
+  /** What does not agree with the plugin's report yet, as a clause. An eviction waits for that. */
+  readonly unconfirmed?: string;
+}
 
-const BY_SEVERITY: readonly Loss["state"][] = ["left", "replaced", "stale", "unusable", "doubt"];
+const BY_SEVERITY: readonly Loss["state"][] = ["left", "replaced", "unusable", "doubt"];
 
 /**
  * What is wrong with a scheduled pod's devices; undefined if nothing is. Of several losses it gives one that
@@ -32,11 +38,7 @@ export function lossOf(cluster: Cluster, pod: PodFacts): Loss | undefined {
   const home = cluster.nodes.get(pod.nodeName ?? "");
   if (!home) return undefined;
   const { covered, losses } = pluginReportOn(cluster, pod, home);
-  const guesses = [
-    ...lostLabels(cluster, pod, home),
-    ...lostResources(cluster, pod, home, covered),
-    ...lostClaims(cluster, pod, home, covered),
-  ].map((guess): Loss => {
+  const guesses = guessLosses(cluster, pod, home, covered).map((guess): Loss => {
     const { what, doubt } = guess;
     if (!doubt) return { ...guess, state: "left", summary: `${home.name} no longer has ${what}` };
     return { ...guess, state: "doubt", summary: `${home.name} no longer shows ${what}, but ${doubt.text}` };
@@ -51,103 +53,7 @@ export function isCertain({ doubt, unconfirmed }: Loss): boolean {
 
 /** Whether a new pod on the same node would have a working device. */
 export function healsInPlace({ state }: Loss): boolean {
-  return state === "replaced" || state === "stale";
-}
-
-/** Every alternative must have lost a device, or the pod fits its node again once the agent has caught up. */
-function lostLabels(cluster: Cluster, pod: PodFacts, home: NodeFacts): Guess[] {
-  const alternatives = missingHardware(pod.needs.placement, home, isHardwareIn(cluster))
-    // A pod that wants a device to be absent has lost nothing when one comes.
-    .map((missing) => missing.filter((requirement) => !meets({}, requirement)))
-    .filter((missing) => missing.length > 0);
-  const losses = alternatives.map((missing): Guess => {
-    const each = missing.map((requirement) => {
-      const lost = { ...matcherForLabel(cluster, requirement.key), key: requirement.key, others: tooFew(requirement) };
-      return { ...lost, what: describeNeeds(missing), doubt: doubtAbout(cluster, home, pod.since, lost) };
-    });
-    return each.find(({ doubt }) => !doubt) ?? (each[0] as Guess);
-  });
-  return [losses.find(({ doubt }) => doubt) ?? losses[0] ?? []].flat();
-}
-
-/** The highest count that falls short of a requirement. */
-function tooFew({ key, operator, values }: Requirement): number {
-  if (!key.endsWith(".count") || !values?.length || operator === "Lt") return 0;
-  return Math.max(0, Math.min(...values.map(Number)) - (operator === "Gt" ? 0 : 1)) || 0;
-}
-
-function lostResources(cluster: Cluster, pod: PodFacts, home: NodeFacts, covered: readonly ReportedDevice[]): Guess[] {
-  const isCovered = (key: string): boolean => covered.some(({ name }) => key === `${cluster.prefix}/${name}`);
-  const keys = pluginResourcesOf(pod).filter((key) => key.startsWith(`${cluster.prefix}/`) && !isCovered(key));
-  return keys.flatMap((key): Guess[] => {
-    // DRA serves it here, and the pod's status does not name its claim yet.
-    if (!Object.hasOwn(home.allocatable, key) && classServing(cluster, home, key)) return [];
-    const offered = home.allocatable[key] ?? 0;
-    const isOwn = offered < (pod.needs.requests[key] ?? 0) || pod.unhealthy.includes(key);
-    if (!isOwn && freeOn(cluster, home, key) >= 0) return [];
-    const matcher = matcherForName(key.slice(cluster.prefix.length + 1));
-    if (!isOwn) {
-      const remedy = "Delete the pod that has lost its device.";
-      const doubt: Doubt = { cause: "not-left", text: "which of their devices has gone is not known", remedy };
-      return [{ ...matcher, what: `enough of ${key} for its pods`, doubt }];
-    }
-    const doubt = doubtAbout(cluster, home, pod.since, { ...matcher, key, others: offered });
-    return [{ ...matcher, what: offered > 0 ? `all of the pod's ${key}` : key, doubt: aboutPlugin(doubt) }];
-  });
-}
-
-function lostClaims(cluster: Cluster, pod: PodFacts, home: NodeFacts, covered: readonly ReportedDevice[]): Guess[] {
-  if (pod.deviceClaims.length === 0 || !cluster.resourceslices || !cluster.deviceclasses) return [];
-  const isGone = (claimed: ClaimedDevice): boolean =>
-    !covered.some(({ id }) => id === withoutShare(claimed.name)) && isWithdrawn(cluster, home.name, claimed);
-  return pod.deviceClaims.flatMap(({ claim: name }) => {
-    const claim = cluster.resourceclaims?.get(`${pod.namespace}/${name}`);
-    return (claim?.allocation?.devices.filter(isGone) ?? []).map(({ request }): Guess => {
-      const deviceClass = claim?.requests.find((each) => each.request === request)?.deviceClass ?? "";
-      const matcher = matcherForClass(cluster, deviceClass);
-      // Those that are still published are not the one that the claim has.
-      const published = matchesOf(cluster, { deviceClass, selectors: [] }).get(home.name)?.devices ?? [];
-      const others = new Set(published.map((device) => withoutShare(device.name))).size;
-      const key = `${cluster.prefix}/${offeredNameOf(cluster, deviceClass)}`;
-      const doubt = doubtAbout(cluster, home, pod.since, { ...matcher, key, others });
-      return { ...matcher, what: `the ${deviceClass} of the claim ${name}`, doubt: aboutPlugin(doubt) };
-    });
-  });
-}
-
-function aboutPlugin(doubt: Doubt | undefined): Doubt | undefined {
-  const remedy = "Check that hwlabel-plugin runs there, and that `offer` still has the name.";
-  return doubt?.cause === "not-left" ? { ...doubt, remedy } : doubt;
-}
-
-/** The devices in a Node's annotation that a class, and a claim's own selectors, would select if they were published. */
-export function matcherForClass(
-  cluster: Cluster,
-  deviceClass: string,
-  selectors: readonly string[] = [],
-): DeviceMatcher {
-  return cachedClassMatcher(cluster, { deviceClass, selectors });
-}
-
-const cachedClassMatcher = perQuery((cluster, query: { deviceClass: string; selectors: readonly string[] }) => {
-  const ofClass = cluster.deviceclasses?.get(query.deviceClass)?.selectors;
-  const select = ofClass && compileSelectors(cluster, [...ofClass, ...query.selectors]);
-  const isSelected = (entry: InventoryEntry, name: string): boolean => {
-    const texts = { ...entry, name, driver: entry.drivers?.join(",") };
-    const attributes = Object.fromEntries(
-      TEXT_ATTRIBUTES.map((key) => [key, { string: attributeText(texts[key] ?? "") }]),
-    );
-    return select?.({ driver: cluster.prefix, attributes }) === true;
-  };
-  return {
-    exact: true,
-    matches: (entry: InventoryEntry) => entry.names?.some((name) => isSelected(entry, name)) ?? false,
-  };
-});
-
-function offeredNameOf(cluster: Cluster, deviceClass: string): string {
-  const [first] = matchesOf(cluster, { deviceClass, selectors: [] }).values();
-  return first?.devices[0]?.attributes?.name?.string ?? deviceClass.replace(`.${cluster.prefix}`, "");
+  return state === "replaced";
 }
 
 /** The hardware labels of the first alternative that a node has them all for. */
@@ -156,4 +62,102 @@ export function labelsHeld(cluster: Cluster, { needs }: PodFacts, node: NodeFact
     .map((term) => hardwareIn(term, isHardwareIn(cluster)))
     .find((each) => each.length > 0 && meetsAll(node.labels, each));
   return held && describeNeeds(held);
+}
+
+// What the plugin's annotation says of a pod's devices. It stays as last written while the plugin is down, so
+// nothing is evicted on its word until the kubelet and the agent agree with it.
+
+export interface PluginReport {
+  /** The pod's devices that the annotation speaks for. Any other has to be guessed at. */
+  readonly covered: readonly ReportedDevice[];
+  readonly losses: readonly Loss[];
+}
+
+const NO_REPORT: PluginReport = { covered: [], losses: [] };
+
+export function pluginReportOn(cluster: Cluster, pod: PodFacts, home: NodeFacts): PluginReport {
+  if (!pod.startTime || home.allocations?.prefix !== cluster.prefix) return NO_REPORT;
+  const devices = devicesHeldBy(home.allocations, pod).map(({ device }) => device);
+  const losses = devices.map((device) => lossOfDevice(cluster, home, device)).filter((loss) => loss !== undefined);
+  const unconfirmed =
+    losses.length > 0 ? devices.map((each) => disagreement(cluster, home, each)).find(Boolean) : undefined;
+  return {
+    covered: devices.filter(({ name }) => !seemsDown(sharesOf(cluster, home, name))),
+    losses: losses.map((loss) => ({ ...loss, unconfirmed })),
+  };
+}
+
+function lossOfDevice(cluster: Cluster, home: NodeFacts, device: ReportedDevice): Loss | undefined {
+  const { name, problem } = device;
+  // A conflict only keeps new pods from the device.
+  if (!problem || problem.cause === "conflict") return undefined;
+
+  const what = `the pod's ${cluster.prefix}/${name}${describeUnit(device)}`;
+  const unit = { what, exact: true, matches: (entry: InventoryEntry) => isSameUnit(device, entry) };
+  if (problem.cause !== "absent") {
+    const summary = `${what} on ${home.name} ${problem.message}`;
+    return { ...unit, state: "unusable", summary, doubt: { cause: "unusable", text: `it ${problem.message}` } };
+  }
+  const summary = `${home.name} no longer has ${what}`;
+  const spare = home.allocations?.devices.find((other) => other.name === name && !other.problem && other.free > 0);
+  if (!spare) return { ...unit, state: "left", summary };
+  return { ...unit, state: "replaced", summary: `${summary}, but has another that is free${describeUnit(spare)}` };
+}
+
+/** What contradicts the annotation, as a clause. */
+function disagreement(cluster: Cluster, home: NodeFacts, device: ReportedDevice): string | undefined {
+  const shares = sharesOf(cluster, home, device.name);
+  const resource = `${cluster.prefix}/${device.name}`;
+  if (seemsDown(shares)) return `${home.name} offers no ${resource} at present, so its plugin may be down`;
+  // Until then, the scheduler could send the replacement to a device that has gone.
+  if ((shares.offered ?? 0) > shares.usable)
+    return `${home.name} still offers more ${resource} than the plugin reports`;
+  if (device.problem?.cause !== "absent") return undefined;
+
+  // The plugin has no removal grace, so the agent's list is what spares a pod during a short unplug.
+  const listed = home.devices?.reduce((sum, { entry, count }) => sum + (isSameUnit(device, entry) ? count : 0), 0);
+  const twins = home.allocations?.devices.filter(
+    ({ name, entry, problem }) =>
+      entry && problem?.cause !== "absent" && isSameUnit(device, { ...entry, names: [name] }),
+  );
+  return (listed ?? 0) > (twins?.length ?? 0) ? `the agent on ${home.name} still lists the device` : undefined;
+}
+
+interface ShareCounts {
+  /** By the annotation. */
+  readonly usable: number;
+  /** By the Node's `allocatable` or its ResourceSlices; undefined if those cannot be read. */
+  readonly offered: number | undefined;
+}
+
+function sharesOf(cluster: Cluster, { name: node, allocations, allocatable }: NodeFacts, name: string): ShareCounts {
+  const devices = allocations?.devices.filter((device) => device.name === name && !device.problem) ?? [];
+  const usable = devices.reduce((sum, { shares }) => sum + shares, 0);
+  if (allocations?.api !== "dra") return { usable, offered: allocatable[`${cluster.prefix}/${name}`] ?? 0 };
+  const published = (publishedIn(cluster).get(node) ?? []).filter(
+    ({ driver, attributes }) => driver === cluster.prefix && attributes?.name?.string === name,
+  );
+  return { usable, offered: cluster.resourceslices && published.length };
+}
+
+/** The kubelet withdraws all of a plugin's devices when the plugin goes. */
+function seemsDown({ usable, offered }: ShareCounts): boolean {
+  return usable > 0 && offered === 0;
+}
+
+/** As far as an entry of the agent's can tell: twins with no serial look alike. */
+function isSameUnit({ name, entry: own }: ReportedDevice, entry: InventoryEntry): boolean {
+  const hasName = entry.names?.includes(name) ?? false;
+  if (!own) return hasName;
+  const fields = ["bus", "vendorId", "productId", "serial"] as const;
+  return (
+    fields.every((field) => own[field] === entry[field]) && (Boolean(own.serial) || hasName || own.port === entry.port)
+  );
+}
+
+function describeUnit({ entry }: ReportedDevice): string {
+  const { product, vendorId, productId, serial, port } = entry ?? {};
+  const model = product ?? (vendorId && `${vendorId}:${productId}`);
+  const words = [model, serial ? `serial ${serial}` : port && `at ${port}`].filter(Boolean);
+  return words.length > 0 ? ` (${words.join(", ")})` : "";
 }

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { perQuery } from "../../../../agent/core/scheduling/cluster/memo.ts";
+import { perQuery } from "../../../../agent/core/scheduling/cluster/cluster.ts";
 
 test("a query that many pods share is answered once, however many pods with a query of their own come between them", () => {
   const computed = [];

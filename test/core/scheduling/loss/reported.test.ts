@@ -4,7 +4,6 @@ import {
   claim,
   claiming,
   clusterOf,
-  LEFT,
   mounting,
   node,
   offered,
@@ -21,7 +20,6 @@ const [A, B] = [stick("a"), stick("b")];
 const LATER = "2025-04-01T00:00:00Z";
 const requests = { [ZIGBEE]: "1" };
 const absent = offered(A, { problem: "absent", holders: ["p"] });
-const stale = offered(A, { stale: LEFT, holders: ["p"] });
 const away = node("away", { devices: [stick("c")], offers: requests });
 
 /** The pod p holds the stick A. `plugged` is what the agent lists, and `offers` the count that the kubelet reports. */
@@ -41,17 +39,12 @@ function outcome(given, name = "p") {
 }
 
 const swapped = { reports: [absent, offered(B)], plugged: [B] };
-const replugged = { reports: [stale], plugged: [A] };
 const check = (_, given, expected) => expect(outcome(given)).toBe(expected);
 
 test.each([
   [
     swapped,
     "home no longer has the pod's hwlabel/zigbee (Dongle, serial a), but has another that is free (Dongle, serial b)",
-  ],
-  [
-    replugged,
-    "the pod's hwlabel/zigbee (Dongle, serial a) was replugged on home, and the container app can no longer reach it",
   ],
   [{ reports: [absent], plugged: [A], offers: 0 }, "home no longer has the pod's hwlabel/zigbee (Dongle, serial a)"],
   [
@@ -76,8 +69,6 @@ describe("with the device plugin", () => {
     ["it has its device", { reports: [offered(A, { holders: ["p"] })], plugged: [A] }, "fine"],
     ["its device is swapped", swapped, "replaced: home"],
     ["its device is swapped, and another node has one too", { ...swapped, also: [away] }, "replaced: home,away"],
-    ["its device is replugged", replugged, "stale: home"],
-    ["its container has restarted since the replug", { ...replugged, spec: { status: running(LATER) } }, "fine"],
     ["it is a later pod of the holder's name", { ...swapped, spec: { status: running(LATER, LATER) } }, "fine"],
     [
       "it needs all of its node's CPU, a host port and a host path",
@@ -87,8 +78,8 @@ describe("with the device plugin", () => {
     ["its node is cordoned", { ...swapped, home: { spec: { unschedulable: true } } }, "replaced: cordoned"],
     [
       "its node is tainted since",
-      { ...replugged, home: { spec: { taints: [{ key: "k", effect: "NoSchedule" }] } } },
-      "stale: tainted",
+      { ...swapped, home: { spec: { taints: [{ key: "k", effect: "NoSchedule" }] } } },
+      "replaced: tainted",
     ],
     [
       "the scheduler counts the new device as another pod's",
@@ -139,7 +130,6 @@ describe("with the device plugin", () => {
     ["the agent's removal grace still runs", { ...swapped, plugged: [A, B], offers: 1 }, "replaced: unconfirmed"],
     ["the kubelet still counts the device that left", { reports: [absent], offers: 1 }, "left: unconfirmed"],
     ["the plugin is down after a swap", { ...swapped, offers: 0 }, "replaced: unconfirmed"],
-    ["the plugin is down after a replug", { ...replugged, offers: 0 }, "stale: unconfirmed"],
     [
       "the plugin is down, and the device has come back",
       { reports: [absent], plugged: [A], offers: 0 },
@@ -193,14 +183,8 @@ describe("with DRA", () => {
       given({ ...swapped, published: ["b"], claims: claiming("mine") }),
       "replaced: claim",
     ],
-    ["its device is replugged, and its own claim holds it", given({ ...replugged, published: ["a"] }), "stale: home"],
-    [
-      "its named claim's device is replugged",
-      given({ ...replugged, published: ["a"], claims: claiming("mine") }),
-      "stale: home",
-    ],
     ["the slice still has the device that left", given({ ...swapped, published: ["a", "b"] }), "replaced: unconfirmed"],
-    ["the kubelet has deleted the slices", given({ ...replugged, published: [] }), "stale: unconfirmed"],
+    ["the kubelet has deleted the slices", given({ ...swapped, published: [] }), "replaced: unconfirmed"],
     [
       "slices cannot be read",
       given({ ...swapped, published: ["b"], unread: ["resourceslices"] }),

@@ -1,12 +1,38 @@
-import { type AssignedPod, assignedPodsIn, assignedPodsOn } from "../cluster/assigned-pods.ts";
+import type { Toleration } from "../../kube/types.ts";
 import type { Cluster } from "../cluster/cluster.ts";
-import { classServing } from "../cluster/extended-resources.ts";
-import { perCluster } from "../cluster/memo.ts";
-import type { NodeFacts } from "../cluster/node-facts.ts";
+import { perCluster } from "../cluster/cluster.ts";
+import { type AssignedPod, assignedPodsIn, assignedPodsOn } from "../cluster/indexes.ts";
+import { CORDON, isTolerated, type NodeFacts, untolerated } from "../cluster/node-facts.ts";
 import type { HostPort, PodFacts } from "../cluster/pod-facts.ts";
+import { classServing } from "../cluster/pools.ts";
 import { type Amounts, formatAmount, isExtended } from "../cluster/resources.ts";
-import { describeBlockingPods, remedyForBlockingPods } from "./blocking-pods.ts";
-import { type Filter, NONE, type Obstacle } from "./obstacle.ts";
+import { describeBlockingPods, type Filter, NONE, type Obstacle, remedyForBlockingPods } from "./obstacle.ts";
+
+const DOWN = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+
+/** What in a node's own state keeps a new pod off it. */
+export function obstaclesOn(node: NodeFacts, tolerations: readonly Toleration[] = []): Obstacle[] {
+  const obstacles: Obstacle[] = [];
+  if (!node.ready) {
+    const passesScheduler = DOWN.some((key) => isTolerated({ key, effect: "NoSchedule" }, tolerations));
+    const remedy = `See: kubectl describe node ${node.name}`;
+    obstacles.push({ cause: "not-ready", text: "is not ready", remedy, passesScheduler });
+  }
+  if (node.cordoned && !isTolerated(CORDON, tolerations)) obstacles.push(cordonOf(node));
+  // The control plane mirrors those states as taints, which would only say the same again.
+  const taints = untolerated(node, tolerations)
+    .filter(({ key }) => !(node.cordoned && key === CORDON.key) && (node.ready || !DOWN.includes(key)))
+    .map(({ key, value, effect }) => `${key}${value ? `=${value}` : ""}:${effect}`);
+  if (taints.length > 0) {
+    const remedy = "Give the pod a toleration, or remove the taint.";
+    obstacles.push({ cause: "tainted", text: `is tainted with ${taints.join(" and ")}`, remedy });
+  }
+  return obstacles;
+}
+
+export function cordonOf({ name }: NodeFacts): Obstacle {
+  return { cause: "cordoned", text: "is cordoned", remedy: `Run: kubectl uncordon ${name}` };
+}
 
 const freeIn = perCluster((cluster) => {
   const free = new Map<string, Record<string, number>>();
