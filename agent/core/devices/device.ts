@@ -18,8 +18,8 @@ export interface UsbDevice extends BusDevice {
   readonly interfaceClasses: readonly string[];
   /** Absent where they count up from 0, as on most devices; see `interfaceNumbersOf`. */
   readonly interfaceNumbers?: readonly number[];
-  /** Class, subclass and protocol, six digits, of each interface that `hasBroadClass`. */
-  readonly interfaceProtocols?: readonly string[];
+  /** Class, subclass and protocol, six digits, of the device unless its class is 00, and of each interface. */
+  readonly classCodes?: readonly string[];
   /** Its address on the bus, which every replug changes. */
   readonly deviceNumber?: number;
   readonly manufacturer?: string;
@@ -86,9 +86,4 @@ export function irregularNumbers(interfaceNumbers: readonly number[]): Pick<UsbD
 
 export function isHub(device: Device): boolean {
   return device.bus === "usb" && device.class === "09";
-}
-
-/** Audio holds MIDI too, and wireless holds both Bluetooth and a phone's tethering. */
-export function hasBroadClass(interfaceClass: string | undefined): boolean {
-  return interfaceClass === "01" || interfaceClass === "e0";
 }

@@ -1,7 +1,7 @@
 import type { usb } from "usb";
 import { compareText } from "../text/compare.ts";
 import { messageOf } from "../text/errors.ts";
-import { hasBroadClass, irregularNumbers, type Scan, type UsbDevice } from "./device.ts";
+import { irregularNumbers, type Scan, type UsbDevice } from "./device.ts";
 
 export type Libusb = Pick<typeof usb, "INIT_ERROR" | "getDeviceList">;
 
@@ -68,21 +68,19 @@ async function readDevice(source: usb.Device): Promise<Scan<UsbDevice>> {
   }
 }
 
-function interfacesOf(
-  source: usb.Device,
-): Pick<UsbDevice, "interfaceClasses" | "interfaceNumbers" | "interfaceProtocols"> {
+function interfacesOf(source: usb.Device): Pick<UsbDevice, "interfaceClasses" | "interfaceNumbers" | "classCodes"> {
   const interfaces = (source.configDescriptor?.interfaces ?? [])
     .flatMap((settings) => settings.slice(0, 1))
     .sort((a, b) => a.bInterfaceNumber - b.bInterfaceNumber);
-  const interfaceProtocols = interfaces
-    .filter((setting) => hasBroadClass(hex(setting.bInterfaceClass, 2)))
-    .map((setting) =>
-      hex((setting.bInterfaceClass << 16) | (setting.bInterfaceSubClass << 8) | setting.bInterfaceProtocol, 6),
-    );
+  const { bDeviceClass, bDeviceSubClass, bDeviceProtocol } = source.deviceDescriptor;
+  const ownCodes = bDeviceClass === 0 ? [] : [classCode(bDeviceClass, bDeviceSubClass, bDeviceProtocol)];
+  const interfaceCodes = interfaces.map((setting) =>
+    classCode(setting.bInterfaceClass, setting.bInterfaceSubClass, setting.bInterfaceProtocol),
+  );
   return {
     interfaceClasses: interfaces.map((setting) => hex(setting.bInterfaceClass, 2)),
     ...irregularNumbers(interfaces.map((setting) => setting.bInterfaceNumber)),
-    ...(interfaceProtocols.length > 0 && { interfaceProtocols }),
+    classCodes: [...ownCodes, ...interfaceCodes],
   };
 }
 
@@ -127,6 +125,10 @@ function readDescriptor(source: usb.Device, index: number, language: number): Pr
 
 function errnoOf(error: unknown): number {
   return error instanceof Error && "errno" in error ? Number(error.errno) : 0;
+}
+
+function classCode(usbClass: number, subclass: number, protocol: number): string {
+  return hex((usbClass << 16) | (subclass << 8) | protocol, 6);
 }
 
 function hex(value: number, digits: number): string {

@@ -79,7 +79,7 @@ function isUsbDevice(device: Record<keyof UsbDevice, unknown>): boolean {
     Array.isArray(device.interfaceClasses) &&
     [device.class, ...device.interfaceClasses].every((code) => isHex(code, 2)) &&
     [device.manufacturer, device.product, device.serial].every((text) => text === undefined || isText(text)) &&
-    [device.drivers, device.deviceFiles, device.serialPaths, device.interfaceProtocols ?? []].every(
+    [device.drivers, device.deviceFiles, device.serialPaths, device.classCodes ?? []].every(
       (list) => Array.isArray(list) && list.every(isText),
     )
   );

@@ -23,7 +23,7 @@ function ending(interfaceNumber: string, portNumber: string | undefined): string
 }
 
 /** As udev's `usb_id`: cut, then fold spaces, then replace what a file's name should not hold. */
-function udevWord(text: string, mostBytes: number): string {
+export function udevWord(text: string, mostBytes: number): string {
   const { read, written } = new TextEncoder().encodeInto(text, new Uint8Array(mostBytes));
   // Each byte of a character that the cut splits becomes a `_`.
   const cut = text.slice(0, read) + (read < text.length ? "_".repeat(mostBytes - written) : "");

@@ -1,5 +1,5 @@
 import { sortedUnique } from "../text/compare.ts";
-import { hasBroadClass, irregularNumbers, type Scan, type UsbDevice } from "./device.ts";
+import { irregularNumbers, type Scan, type UsbDevice } from "./device.ts";
 import { readEachDevice } from "./each-device.ts";
 import { optionalHex, requiredHex } from "./hex-attribute.ts";
 import { serialPath } from "./serial-path.ts";
@@ -98,13 +98,14 @@ async function readDevice(sysfs: Sysfs, port: string, listedInterfaces: readonly
   const interfaces = names.map((name) =>
     readInterface(sysfs, `${children.includes(name) ? folder : USB_DEVICES}/${name}`, { ...ids, ...padded }),
   );
-  const interfaceProtocols = interfaces.flatMap((found) => found.protocol ?? []);
+  // Class 00 says that only the interfaces have a class.
+  const ownCodes = ids.class === "00" ? [] : [classCode(sysfs, `${folder}/bDevice`, ids.class)];
   return {
     ...ids,
     ...strings,
     interfaceClasses: interfaces.flatMap((found) => found.class ?? []),
     ...irregularNumbers(names.flatMap((name) => interfaceNumberOf(name) ?? [])),
-    ...(interfaceProtocols.length > 0 && { interfaceProtocols }),
+    classCodes: [...ownCodes, ...interfaces.flatMap((found) => found.classCode ?? [])],
     drivers: sortedUnique(interfaces.flatMap((found) => found.driver ?? [])),
     serialPaths: interfaces.flatMap((found) => found.serialPaths).sort(),
   };
@@ -112,7 +113,7 @@ async function readDevice(sysfs: Sysfs, port: string, listedInterfaces: readonly
 
 interface UsbInterface {
   readonly class: string | undefined;
-  readonly protocol: string | undefined;
+  readonly classCode: string | undefined;
   readonly driver: string | undefined;
   readonly serialPaths: readonly string[];
 }
@@ -124,14 +125,18 @@ function readInterface(sysfs: Sysfs, folder: string, device: UsbDevice): UsbInte
   const number = ttys.length > 0 ? optionalHex(sysfs, `${folder}/bInterfaceNumber`, 2) : undefined;
   const portNumber = (tty: string): string | undefined =>
     tty === "tty" ? undefined : (sysfs.attribute(`${folder}/${tty}/port_number`) ?? "0");
-  const code = (name: string): string | undefined => optionalHex(sysfs, `${folder}/bInterface${name}`, 2);
-  const interfaceClass = code("Class");
+  const interfaceClass = optionalHex(sysfs, `${folder}/bInterfaceClass`, 2);
   return {
     class: interfaceClass,
-    protocol: hasBroadClass(interfaceClass)
-      ? `${interfaceClass}${code("SubClass") ?? "00"}${code("Protocol") ?? "00"}`
-      : undefined,
+    classCode: interfaceClass && classCode(sysfs, `${folder}/bInterface`, interfaceClass),
     driver: entries.includes("driver") ? sysfs.linkName(`${folder}/driver`) : undefined,
     serialPaths: number === undefined ? [] : ttys.map((tty) => serialPath(device, number, portNumber(tty))),
   };
+}
+
+/** A class with the subclass and protocol that go with it, whose files' names start with `prefix`. */
+function classCode(sysfs: Sysfs, prefix: string, usbClass: string): string {
+  const subclass = optionalHex(sysfs, `${prefix}SubClass`, 2) ?? "00";
+  const protocol = optionalHex(sysfs, `${prefix}Protocol`, 2) ?? "00";
+  return `${usbClass}${subclass}${protocol}`;
 }

@@ -3,7 +3,7 @@ import data from "./catalog.json" with { type: "json" };
 import { matches } from "./match.ts";
 import type { Match, Rule } from "./rule.ts";
 
-type Field = "usb" | "pci" | "subsystem" | "class" | "protocol" | "product" | "manufacturer" | "driver" | "name";
+type Field = Exclude<keyof Match, "interface" | "attributes" | "not">;
 
 /** As in a config file, a field has one value or a list. */
 interface Alternative extends Partial<Record<Field, string | string[]>> {
@@ -57,6 +57,7 @@ function toMatch(alternative: Alternative): Match {
     pci: list("pci"),
     subsystem: list("subsystem"),
     class: list("class"),
+    subclass: list("subclass"),
     protocol: list("protocol"),
     product: list("product"),
     manufacturer: list("manufacturer"),

@@ -67,7 +67,7 @@ function describeMatch(match: Match): string {
     isRange(test) ? JSON.stringify(test).replaceAll('"', "").replace(/[:,]/g, "$& ") : values(test);
   const attributes = [...(match.attributes ?? [])].map(([name, test]) => `${name}: ${describeTest(test)}`);
   const fields = [
-    ...(["usb", "pci", "subsystem", "class", "protocol", ...TEXT_FIELDS] as const).flatMap((field) =>
+    ...(["usb", "pci", "subsystem", "class", "subclass", "protocol", ...TEXT_FIELDS] as const).flatMap((field) =>
       match[field] ? `${field}: ${values(match[field])}` : [],
     ),
     ...(match.interface ? [`interface: ${list(match.interface.map(String))}`] : []),

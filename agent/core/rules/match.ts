@@ -89,10 +89,7 @@ function detailMisses(match: Match, device: Device): Miss[] {
   const check = (field: string, globs: readonly Glob[], found: readonly string[]): void => {
     if (!fitsAny(globs, found)) failed.push({ field, wanted: globs, found });
   };
-  if (match.protocol && device.bus === "usb") {
-    const found = device.interfaceProtocols ?? [];
-    if (!beginsWithAny(match.protocol, found)) failed.push({ field: "protocol", wanted: match.protocol, found });
-  }
+  if (device.bus === "usb") failed.push(...subclassMisses(match, device.classCodes ?? []));
   for (const field of TEXT_FIELDS) {
     const globs = match[field];
     if (globs) check(field, globs, textsOf(device, field));
@@ -111,6 +108,20 @@ function detailMisses(match: Match, device: Device): Miss[] {
     if (mayMatch(within(match, veto), device)) failed.push({ field: "not", wanted: [], found: [], veto });
   }
   return failed;
+}
+
+/** A phone's `ff4201` is ADB, but `ff0001` on one interface and `0a4200` on another are not. */
+function subclassMisses({ class: classes, subclass, protocol }: Match, classCodes: readonly string[]): Miss[] {
+  if (!subclass && !protocol) return [];
+  const subclassOf = (code: string): string => code.slice(2, 4);
+  const protocolOf = (code: string): string => code.slice(4);
+  const ofClass = classCodes.filter((code) => !classes || beginsWithAny(classes, [code]));
+  const ofSubclass = ofClass.filter((code) => !subclass || subclass.includes(subclassOf(code)));
+  if (subclass && ofSubclass.length === 0)
+    return [{ field: "subclass", wanted: subclass, found: sortedUnique(ofClass.map(subclassOf)) }];
+  if (protocol && !ofSubclass.some((code) => protocol.includes(protocolOf(code))))
+    return [{ field: "protocol", wanted: protocol, found: sortedUnique(ofSubclass.map(protocolOf)) }];
+  return [];
 }
 
 const DECIMAL_OR_HEX = /^(?:[+-]?\d+(?:\.\d+)?|0x[0-9a-f]+)$/i;

@@ -23,7 +23,8 @@ export interface Match extends Partial<Readonly<Record<TextField, readonly Glob[
   readonly subsystem?: readonly string[];
   /** Leading hex digits. */
   readonly class?: readonly string[];
-  /** Leading hex digits of a USB interface's class, subclass and protocol. Only the catalog has these. */
+  /** Two hex digits each, of the same USB device or interface as `class`. */
+  readonly subclass?: readonly string[];
   readonly protocol?: readonly string[];
   /** The USB device has an interface with one of these numbers. An offer then gives only those interfaces. */
   readonly interface?: readonly number[];

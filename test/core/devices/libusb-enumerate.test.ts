@@ -21,7 +21,7 @@ function device({ strings = ["FTDI", "FT232R ", "A502\0junk"], openError, readEr
     },
     configDescriptor: {
       interfaces: [
-        [{ bInterfaceNumber: 1, bInterfaceClass: 0xff }],
+        [{ bInterfaceNumber: 1, bInterfaceClass: 0xff, bInterfaceSubClass: 0x42, bInterfaceProtocol: 1 }],
         [0x0e, 0x01].map((bInterfaceClass) => ({ bInterfaceNumber: 0, bInterfaceClass })),
       ],
     },
@@ -47,6 +47,7 @@ const IDS = {
   productId: "6001",
   class: "00",
   interfaceClasses: ["0e", "ff"],
+  classCodes: ["0e0000", "ff4201"],
   port: "1-3.12",
   drivers: [],
   deviceFiles: [],

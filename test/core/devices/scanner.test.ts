@@ -36,6 +36,7 @@ test("strings are trimmed, and absent when their files are missing or empty", as
         deviceNumber: 2,
         serial: "5B00",
         interfaceClasses: ["02", "0a"],
+        classCodes: ["020000", "0a0000"],
         drivers: ["cdc_acm"],
         serialPaths,
       }),
@@ -114,7 +115,9 @@ test("a device that was announced, and gone again before the scan, is reported o
   expect(scanner.missedBy(await scan())).toEqual([]);
   sysfs.unplugUsb("1-1");
   scanner.noteUsbArrival(usb("0403:6001"));
-  expect(scanner.missedBy(await scan())).toEqual([usb("0403:6001", { deviceNumber: 2, serial: "A" })]);
+  expect(scanner.missedBy(await scan())).toEqual([
+    usb("0403:6001", { deviceNumber: 2, classCodes: ["ff0000"], serial: "A" }),
+  ]);
   expect(scanner.missedBy(await scan())).toEqual([]);
 });
 

@@ -175,7 +175,7 @@ test("each alternative has a source, and rests on neither a shared ID nor a vend
   const shared = new Set(catalog.sharedIds.map(({ id }) => id));
   for (const alternative of catalog.entries.flatMap(({ match }) => match)) {
     const { usb, pci, subsystem, class: code, protocol, driver, product, manufacturer, ...others } = alternative;
-    const { name: _name, not: _not, what, source, ...rest } = others;
+    const { name: _name, not: _not, subclass: _subclass, what, source, ...rest } = others;
     expect({ what, source, rest }, what).toEqual({
       what: expect.any(String),
       source: expect.stringMatching(/^[\w.-]+\.(com|org|cz)\b/),
