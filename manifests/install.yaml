@@ -129,8 +129,9 @@ spec:
       reason: Forbidden
     - expression: >-
         [variables.annotations, variables.oldAnnotations].all(side, side.all(key,
-        key in ['hwlabel/owned', 'hwlabel/devices'] || variables.annotations[?key] == variables.oldAnnotations[?key]))
-      message: hwlabel may change no annotation but hwlabel/owned and hwlabel/devices
+        key in ['hwlabel/owned', 'hwlabel/devices', 'hwlabel/health'] ||
+        variables.annotations[?key] == variables.oldAnnotations[?key]))
+      message: hwlabel may change no annotation but hwlabel/owned, hwlabel/devices and hwlabel/health
       reason: Forbidden
     - expression: >-
         variables.owned in ['', variables.oldOwned] ||
