@@ -7,6 +7,7 @@ import { controlGadgets } from "./gadgets.ts";
 import { controlHardware } from "./hardware.ts";
 import { hostProgram } from "./host-programs.ts";
 import { GUEST_NETWORK, isolated, NETDEV, relayToApi } from "./network.ts";
+import { MOUNT_PROGRAMS, type Programs, programsDisk } from "./programs.ts";
 import { systemdDisk } from "./systemd.ts";
 
 export type Guest = Awaited<ReturnType<typeof startGuest>>;
@@ -14,12 +15,14 @@ export type Guest = Awaited<ReturnType<typeof startGuest>>;
 export interface GuestOptions {
   /** QEMU devices that cannot be plugged in later, such as virtio-gpu-pci. */
   builtIn?: string[];
+  /** More programs for the guest and its pods. */
+  programs?: Programs;
   /** Boots systemd, with containerd 2. A node then has systemd's cgroup driver and the RuntimeClass `crun`. */
   systemd?: boolean;
 }
 
 /** Boots Debian's kernel in QEMU. The guest reaches the API server at API_URL, and nothing else. */
-export async function startGuest(apiPort: number, { builtIn = [], systemd = false }: GuestOptions = {}) {
+export async function startGuest(apiPort: number, { builtIn = [], programs, systemd = false }: GuestOptions = {}) {
   const qemu = hostProgram("qemu-system-x86_64");
   const disk = await (systemd ? systemdDisk() : guestDisk());
   const state = stateDir("hwlabel-guest-");
@@ -28,6 +31,7 @@ export async function startGuest(apiPort: number, { builtIn = [], systemd = fals
   chmodSync(share, 0o755);
   const [qmp, jobs, stream] = ["qmp", "jobs", "stream"].map((name) => openChannel(join(state.path, name)));
   const devices = builtIn.flatMap((device) => ["-device", device]);
+  if (programs) devices.push("-drive", `file=${await programsDisk(programs)},format=raw,if=virtio,readonly=on`);
   const [command, ...args] = isolated([qemu, ...qemuFlags(disk, share, { qmp, jobs, stream }), ...devices]);
   const machine = startDaemon(command, args, join(state.path, "qemu.log"), { ipc: true });
   relayToApi(machine.child, apiPort);
@@ -55,6 +59,7 @@ export async function startGuest(apiPort: number, { builtIn = [], systemd = fals
     const booted = jobs.next("the guest's boot", (line) => line.startsWith("ready "), 300_000).catch(() => false);
     await machine.ready(() => Promise.race([booted, false]), 300_000);
     await exec(`hostname guest${GUEST_NETWORK}`);
+    if (programs) await exec(MOUNT_PROGRAMS);
   }
 
   try {
