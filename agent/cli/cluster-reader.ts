@@ -60,7 +60,8 @@ export class ClusterReader {
     kind: Each,
     inspect?: (item: Item, facts: FactsOf<Each>) => void,
   ): Promise<Map<string, FactsOf<Each>> | undefined> {
-    const [{ path, query = {}, keep }, intern] = [SOURCES[kind], createInterner()];
+    const { path, query = {}, keep } = SOURCES[kind];
+    const intern = createInterner();
     const byKey = new Map<string, FactsOf<Each>>();
     const listed = await this.list(kind, path, query, (item: Item) => {
       const facts = keep(item, intern) as FactsOf<Each> | undefined;

@@ -20,7 +20,7 @@ function troubledNode(index: number, nodes: number) {
   const report = {
     api: "device-plugin",
     prefix: "hwlabel",
-    liveReplug: false,
+    problems: [],
     offers: ["zigbee"],
     omitted: 0,
     devices,

@@ -6,7 +6,8 @@ import { untolerated } from "../../core/scheduling/cluster/node-facts.ts";
 import { fits, type Placement, placementOf } from "../../core/scheduling/cluster/placement.ts";
 
 export const COMPONENT_SELECTOR = "app.kubernetes.io/name=hwlabel";
-const [APP, COMPONENT] = ["app.kubernetes.io/name", "app.kubernetes.io/component"];
+const APP = "app.kubernetes.io/name";
+const COMPONENT = "app.kubernetes.io/component";
 
 export type DaemonSet = Stored<k8s.V1DaemonSet>;
 

@@ -10,14 +10,13 @@ import { hasSerialPath, serialPathsOf } from "../../core/scheduling/filters/volu
 import type { Loss } from "../../core/scheduling/loss/loss.ts";
 import { lossOf } from "../../core/scheduling/loss/loss.ts";
 import { sortedUnique } from "../../core/text/compare.ts";
+import { explainLoss } from "../why/bound.ts";
 import type { Finding } from "../why/finding.ts";
-import { explainLoss } from "../why/loss.ts";
 import { usesPlugin } from "../why/missing-resources.ts";
-import { selectsHardware } from "../why/no-node.ts";
 import { USER_NAMESPACE } from "../why/pod-status.ts";
-import { diagnoseWaiting } from "../why/waiting.ts";
-import type { StatusInput } from "./input.ts";
+import { diagnoseWaiting, needsDevice } from "../why/waiting.ts";
 import type { Problem } from "./problem.ts";
+import type { StatusInput } from "./read.ts";
 
 const KIND_OF_LOSS: Record<Loss["state"], Problem["kind"]> = {
   left: "device-left",
@@ -47,10 +46,6 @@ function lostDevice(cluster: Cluster, pod: PodFacts, node: NodeFacts): Problem |
   const path = serialPathsOf(pod).find((each) => hasSerialPath(node, each) === false);
   if (!path) return undefined;
   return podProblem("device-left", pod, { message: `${node.name} has no ${path}, which the pod mounts.` }, "host-path");
-}
-
-export function needsDevice(cluster: Cluster, pod: PodFacts): boolean {
-  return selectsHardware(cluster, pod) || usesPlugin(cluster, pod);
 }
 
 /** With --node or -l, a waiting pod counts if it could run on a chosen node that had its device. */

@@ -1,16 +1,25 @@
+import { ALLOCATIONS, parseAllocations } from "../../core/inventory/allocations.ts";
+import { INVENTORY, parseInventory } from "../../core/inventory/annotation.ts";
+import { type NodeReport, reportOf } from "../../core/inventory/node-report.ts";
 import type { ApiClient } from "../../core/kube/client.ts";
 import { listNodes } from "../../core/kube/requests.ts";
 import type { Node, Pod } from "../../core/kube/types.ts";
 import { type Cluster, type Kind, kindsFor, objectKey } from "../../core/scheduling/cluster/cluster.ts";
+import type { NodeFacts } from "../../core/scheduling/cluster/node-facts.ts";
 import type { PodFacts } from "../../core/scheduling/cluster/pod-facts.ts";
 import { Failure } from "../../core/text/errors.ts";
 import { quoted } from "../../core/text/printable.ts";
 import { ClusterReader } from "../cluster-reader.ts";
 import { waitsInUserNamespace } from "../why/pod-status.ts";
-import { COMPONENT_SELECTOR, type ComponentPod, componentPodOf, componentSetOf } from "./components.ts";
-import { type NodeSummary, prefixInUse, type StatusInput, summaryOf } from "./input.ts";
-import { needsDevice } from "./pod-problems.ts";
-import { readRules } from "./read-rules.ts";
+import { needsDevice } from "../why/waiting.ts";
+import {
+  COMPONENT_SELECTOR,
+  type ComponentPod,
+  type ComponentSet,
+  componentPodOf,
+  componentSetOf,
+} from "./components.ts";
+import { type JudgedRules, readRules } from "./device-rules.ts";
 
 export interface StatusScope {
   readonly node?: string;
@@ -76,4 +85,53 @@ async function readPods(reader: ClusterReader) {
   // A waiting pod must not be in its own way on the node that it is nominated for.
   for (const pod of unscheduled) pods?.delete(objectKey(pod));
   return { pods, componentPods, unscheduled, inUserNamespace };
+}
+
+/** All that `status` has read. What it may not read is empty here, and named in `forbidden`. */
+export interface StatusInput {
+  /** The whole cluster, even with --node, so that a pod is judged as `why` and `follow` judge it. */
+  readonly cluster: Cluster;
+  readonly summaries: ReadonlyMap<string, NodeSummary>;
+  /** The nodes that the flags choose. Undefined if there are no such flags. */
+  readonly chosen: ReadonlySet<string> | undefined;
+  readonly componentSets: readonly ComponentSet[];
+  readonly componentPods: readonly ComponentPod[];
+  /** The pods that the scheduler may place, and has not. */
+  readonly unscheduled: readonly PodFacts[];
+  /** The pods with `hostUsers: false` that have not started. */
+  readonly inUserNamespace: readonly PodFacts[];
+  /** The resources that the user may not read. */
+  readonly forbidden: readonly string[];
+  readonly rules: JudgedRules | undefined;
+}
+
+/** What `status` needs of a Node, beyond its NodeFacts. */
+export interface NodeSummary extends Pick<NodeReport, "stale" | "hasAgent" | "counts" | "unmet"> {
+  /** The annotations that are there, but that this version cannot read. */
+  readonly badAnnotations: readonly { readonly key: string; readonly state: "damaged" | "newer" }[];
+}
+
+export function summaryOf(node: Node, facts: NodeFacts): NodeSummary {
+  const { stale, hasAgent, counts, unmet } = reportOf(node);
+  const { annotations = {} } = node.metadata;
+  // Only what the facts lack is parsed again, to learn why.
+  const states = [
+    [INVENTORY, facts.devices ?? parseInventory(annotations[INVENTORY])],
+    [ALLOCATIONS, facts.allocations ?? parseAllocations(annotations[ALLOCATIONS])],
+  ] as const;
+  const badAnnotations = states.flatMap(([key, state]) =>
+    state === "damaged" || state === "newer" ? [{ key, state }] : [],
+  );
+  return { stale, hasAgent, counts, unmet, badAnnotations };
+}
+
+/** The given prefix, unless the Nodes show that hwlabel runs with another one. */
+export function prefixInUse(given: string, nodes: Iterable<NodeFacts>): string {
+  const seen = new Set<string>();
+  for (const { owned = [], allocations } of nodes) {
+    if (allocations) seen.add(allocations.prefix);
+    for (const key of owned) if (/\.(count|missing)$/.test(key)) seen.add(key.slice(0, key.indexOf("/")));
+  }
+  const [first = given] = seen;
+  return seen.has(given) ? given : first;
 }

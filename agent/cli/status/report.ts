@@ -2,13 +2,11 @@ import { append } from "../../core/scheduling/cluster/cluster.ts";
 import { describeNodes } from "../../core/scheduling/cluster/node-facts.ts";
 import { compareText } from "../../core/text/compare.ts";
 import type { ComponentPod } from "./components.ts";
-import type { StatusInput } from "./input.ts";
-import { type NodeState, nodeProblems, notReady, shouldReport } from "./node-problems.ts";
-import { offersOn } from "./offers.ts";
+import { badRules, unmatchedRules } from "./device-rules.ts";
+import { type NodeState, nodeProblems, notReady, offersOn, shouldReport } from "./node-problems.ts";
 import { boundPodProblems, waitingPodProblems } from "./pod-problems.ts";
-import { PROBLEM_KINDS, type Problem } from "./problem.ts";
-import { badRules, unmatchedRules } from "./rule-problems.ts";
-import { unreadable } from "./unreadable.ts";
+import { PROBLEM_KINDS, type Problem, unreadable } from "./problem.ts";
+import type { StatusInput } from "./read.ts";
 
 export interface StatusReport {
   /** `expected` counts the nodes that should report, and any other that does. */

@@ -1,9 +1,9 @@
+import { devicesHeldBy } from "../../core/inventory/allocations.ts";
 import { type Pod, PREFERRED } from "../../core/kube/types.ts";
 import { meetsAll, type Requirement } from "../../core/labels/selector.ts";
 import type { Cluster } from "../../core/scheduling/cluster/cluster.ts";
 import { isHardwareIn } from "../../core/scheduling/cluster/indexes.ts";
-import type { NodeFacts } from "../../core/scheduling/cluster/node-facts.ts";
-import { describeNodes, namesOf } from "../../core/scheduling/cluster/node-facts.ts";
+import { describeNodes, type NodeFacts, namesOf } from "../../core/scheduling/cluster/node-facts.ts";
 import { fits, hardwareIn, missingHardware } from "../../core/scheduling/cluster/placement.ts";
 import { isFinished } from "../../core/scheduling/cluster/pod.ts";
 import { type PodFacts, pluginResourcesOf, podFactsOf } from "../../core/scheduling/cluster/pod-facts.ts";
@@ -12,13 +12,12 @@ import { decideEviction, type EvictionDecision, unreadFor } from "../../core/sch
 import { freeOn } from "../../core/scheduling/filters/node.ts";
 import { hasSerialPath, ONE_DEVICE, serialPathsOf } from "../../core/scheduling/filters/volumes.ts";
 import { departuresFrom } from "../../core/scheduling/loss/departure.ts";
-import { healsInPlace } from "../../core/scheduling/loss/loss.ts";
+import { healsInPlace, type Loss } from "../../core/scheduling/loss/loss.ts";
 import { describeNeeds } from "../../core/scheduling/need.ts";
-import { lastSeen, wasOn } from "./device-history.ts";
-import { type Finding, noAgentOn, nodesWhere } from "./finding.ts";
-import { explainLoss } from "./loss.ts";
+import { type Finding, lastSeen, noAgentOn, nodesWhere, sentence, wasOn } from "./finding.ts";
 import { misspelling } from "./missing-labels.ts";
-import { describeUnmet, explainNoNode } from "./no-node.ts";
+import { remedyFor } from "./plugin-reasons.ts";
+import { describeUnmet, explainNoNode } from "./waiting.ts";
 
 export function diagnoseBound(pod: Pod, cluster: Cluster): Finding[] {
   const facts = podFactsOf(pod);
@@ -121,7 +120,7 @@ function describeHeld(cluster: Cluster, pod: Pod, { needs, deviceClaims }: PodFa
   const held = new Set([
     ...labels.map((each) => describeNeeds([each])),
     ...Object.keys(needs.requests).filter(isExtended),
-    ...deviceClaims.flatMap(({ claim }) => (claim ? `the devices of the claim ${claim}` : [])),
+    ...deviceClaims.filter(({ claim }) => claim).map(({ claim }) => `the devices of the claim ${claim}`),
   ]);
   if (held.size > 0) unmet.unshift({ cause: "has-device", message: `${node.name} has ${[...held].join(" and ")}.` });
   if (unmet.length > 0) return unmet;
@@ -131,7 +130,32 @@ function describeHeld(cluster: Cluster, pod: Pod, { needs, deviceClaims }: PodFa
 function onlyPrefers(needs: readonly Requirement[], cluster: Cluster): Finding {
   const holders = nodesWhere(cluster, (node) => meetsAll(node.labels, needs));
   const where = holders.length > 0 ? `it is on ${describeNodes(holders)}` : "no node has it";
-  const typos = needs.flatMap(({ key }) => misspelling(key, cluster)?.finding.message ?? []);
+  const typos = needs.map(({ key }) => misspelling(key, cluster)?.finding.message).filter(Boolean);
   const message = [`It only prefers ${describeNeeds(needs)}, and runs without; ${where}.`, ...typos].join(" ");
   return { cause: "not-preferred", message, nodes: namesOf(holders) };
+}
+
+/** A loss in the words that `why` and `status` both print. Whether another node could run the pod is not said here. */
+export function explainLoss(pod: PodFacts, node: NodeFacts, { state, summary, doubt }: Loss): Finding {
+  const held = node.allocations ? devicesHeldBy(node.allocations, pod) : [];
+  switch (state) {
+    case "left":
+      return { cause: "device-left", message: `Its device has left: ${summary}.` };
+    case "replaced": {
+      const remedy = "Delete the pod, so that its replacement gets the new device.";
+      return { cause: "device-replaced", message: `Its device was replaced: ${summary}.`, remedy };
+    }
+    case "unusable": {
+      const problem = held
+        .map(({ device }) => device.problem)
+        .find((each) => each && doubt?.text.endsWith(each.message));
+      return {
+        cause: "device-unusable",
+        message: sentence(`Its device is unusable: ${summary}`),
+        remedy: remedyFor(problem),
+      };
+    }
+    case "doubt":
+      return { cause: "not-left", message: `${summary}.`, remedy: doubt?.remedy };
+  }
 }

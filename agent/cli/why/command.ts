@@ -34,7 +34,8 @@ export async function why(target: string, options: WhyOptions, host: Host): Prom
   const reference = parseReference(target);
   const client = await connectToCluster(options, host.env);
   try {
-    const [reader, namespace] = [new ClusterReader(client), options.namespace ?? client.namespace];
+    const reader = new ClusterReader(client);
+    const namespace = options.namespace ?? client.namespace;
     const pods = await findPods(client, namespace, reference);
     const cluster = await readCluster(reader, options.prefix, pods);
     const events = !cluster || pods.some(isStuckOnNode) ? await readEvents(reader, namespace, pods) : [];
@@ -54,7 +55,7 @@ async function readCluster(reader: ClusterReader, prefix: string, pods: readonly
   const { nodes, pods: all, ...others } = await reader.listKinds(kinds);
   if (!nodes) return undefined;
   // A waiting pod must not be in its own way on the node that it is nominated for.
-  const waiting = new Set(pods.flatMap(({ metadata, spec }) => (spec.nodeName ? [] : objectKey(metadata))));
+  const waiting = new Set(pods.filter(({ spec }) => !spec.nodeName).map(({ metadata }) => objectKey(metadata)));
   return withReplacements({
     ...others,
     prefix,

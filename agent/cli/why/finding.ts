@@ -1,7 +1,9 @@
+import type { Departure } from "../../core/inventory/annotation.ts";
 import type { Cluster } from "../../core/scheduling/cluster/cluster.ts";
-import type { NodeFacts } from "../../core/scheduling/cluster/node-facts.ts";
-import { describeNodes, namesOf } from "../../core/scheduling/cluster/node-facts.ts";
+import { describeNodes, type NodeFacts, namesOf } from "../../core/scheduling/cluster/node-facts.ts";
 import type { Blocker } from "../../core/scheduling/eviction.ts";
+import type { DeviceMatcher } from "../../core/scheduling/loss/device-matcher.ts";
+import { compareText } from "../../core/text/compare.ts";
 
 export type Cause =
   | Blocker["cause"]
@@ -11,7 +13,6 @@ export type Cause =
   | "excluded"
   | "device-left"
   | "device-replaced"
-  | "device-unreachable"
   | "device-unusable"
   | "user-namespace"
   | "kubelet"
@@ -49,4 +50,30 @@ export function clockTime(time: string): string {
 /** Adds a full stop, unless the text already ends a sentence, as the plugin's reasons may. */
 export function sentence(text: string): string {
   return /[.?]$/.test(text) ? text : `${text}.`;
+}
+
+// Where a device is now, and where it was, according to the agents' device annotations.
+
+const MAX_DEPARTURES = 3;
+
+export function pluggedInto(cluster: Cluster, { matches, exact }: DeviceMatcher): NodeFacts[] {
+  return exact ? nodesWhere(cluster, ({ devices }) => devices?.some(({ entry }) => matches(entry))) : [];
+}
+
+/** The latest departures from any node. */
+export function lastSeen({ nodes }: Cluster, { matches, exact }: DeviceMatcher): Finding[] {
+  return [...nodes.values()]
+    .flatMap((node) => node.departures.filter(({ entry }) => exact && matches(entry)).map((each) => ({ node, each })))
+    .sort((a, b) => compareText(b.each.leftAt, a.each.leftAt))
+    .slice(0, MAX_DEPARTURES)
+    .map(({ node, each }) => wasOn(node, each));
+}
+
+export function wasOn({ name }: NodeFacts, { entry, leftAt, unobserved }: Departure): Finding {
+  const { product, vendorId, productId, serial, port, bus } = entry;
+  const device =
+    (product ?? (vendorId ? `${vendorId}:${productId}` : `A ${bus} device`)) + (serial ? ` (${serial})` : "");
+  const time = `${unobserved ? "some time before " : ""}${clockTime(leftAt)}`;
+  const message = `${device} was on ${name}${port ? `, port ${port},` : ""} until ${time}.`;
+  return { cause: "was-there", message, nodes: [name] };
 }

@@ -1,3 +1,4 @@
+import { distance } from "fastest-levenshtein";
 import { missingKey } from "../../core/labels/hwlabel.ts";
 import { meets, type Requirement } from "../../core/labels/selector.ts";
 import { catalogRules } from "../../core/rules/catalog.ts";
@@ -7,13 +8,12 @@ import { describeNodes, namesOf } from "../../core/scheduling/cluster/node-facts
 import { fits, hardwareIn, type Placement, withoutHardware } from "../../core/scheduling/cluster/placement.ts";
 import { matcherForId, matcherForLabel, subjectOf } from "../../core/scheduling/loss/device-matcher.ts";
 import { describeNeeds } from "../../core/scheduling/need.ts";
-import { lastSeen, pluggedInto } from "./device-history.ts";
-import { type Finding, noAgentOn, nodesWhere } from "./finding.ts";
-import { nearestKey } from "./spelling.ts";
+import { type Finding, lastSeen, noAgentOn, nodesWhere, pluggedInto } from "./finding.ts";
 
 /** Why no node has the hardware labels that a pod requires. If the pod has run, they cannot be misspelt. */
 export function explainMissingLabels(placement: Placement, cluster: Cluster, hasRun: boolean): Finding[] {
-  const [nodes, isHardware] = [[...cluster.nodes.values()], isHardwareIn(cluster)];
+  const nodes = [...cluster.nodes.values()];
+  const isHardware = isHardwareIn(cluster);
   const otherwise = withoutHardware(placement, isHardware);
   const eligible = nodes.filter((node) => fits(otherwise, node));
   const withoutAgent = eligible.filter((node) => !node.owned);
@@ -98,10 +98,10 @@ export function unknownName(key: string, cluster: Cluster): Finding | undefined 
 
 /** Suggests a real key for one that no node has. The typo may be in the prefix, so any key is tried. */
 export function misspelling(typed: string, cluster: Cluster): { finding: Finding; sure: boolean } | undefined {
-  const [nodes, isHardware] = [[...cluster.nodes.values()], isHardwareIn(cluster)];
+  const nodes = [...cluster.nodes.values()];
   const real = new Set(nodes.flatMap((node) => Object.keys(node.labels)));
   const known = catalogRules().map(({ name }) => `${cluster.prefix}/${name}`);
-  const likely = real.has(typed) ? undefined : nearestKey(typed, [...real].filter(isHardware), known);
+  const likely = real.has(typed) ? undefined : nearestKey(typed, [...real].filter(isHardwareIn(cluster)), known);
   if (!likely) return undefined;
   const labelled = nodes.filter((node) => Object.hasOwn(node.labels, likely.key));
   const where = labelled.length > 0 ? `on ${describeNodes(labelled)}` : "which no node has now";
@@ -119,4 +119,52 @@ function explainSplitNeeds(needs: readonly Requirement[], cluster: Cluster): Fin
   const where = (need: Requirement): string => describeNodes(nodesWhere(cluster, (node) => meets(node.labels, need)));
   const places = needs.map((need) => `${describeNeeds([need])} is on ${where(need)}`);
   return { cause: "no-device", message: `No one node has all that it needs: ${places.join("; ")}.` };
+}
+
+interface NearestKey {
+  readonly key: string;
+  /** False where the typed key may just as well name another device: a well-formed ID, or `meter2` beside `meter1`. */
+  readonly sure: boolean;
+}
+
+const WELL_FORMED_ID = /^(usb|pci|pci\.class)(\.[0-9a-f]{4}){2}(\.serial\..+)?$/;
+const INDEX_SUFFIX = /[-_]?\d+$|[-_][a-z]$/;
+
+/** The key that the user most likely meant. `known` keys are valid even if no node has them. */
+function nearestKey(typed: string, real: Iterable<string>, known: readonly string[]): NearestKey | undefined {
+  const count = typed.endsWith(".count") ? ".count" : "";
+  const base = typed.slice(0, typed.length - count.length);
+  const name = nameOf(base);
+  const isId = WELL_FORMED_ID.test(name);
+  // A valid name may be wrong only in its prefix, and an ID or a short name is soon two edits from an unrelated one.
+  let allowedEdits = isId || name.length < 6 ? 1 : 2;
+  if (known.includes(base)) allowedEdits = 0;
+  const isNear = (key: string): boolean => distance(prefixOf(base), prefixOf(key)) <= 2;
+  const [best] = [...real, ...known.filter((key) => isNear(key) || prefixOf(base) === "")]
+    .filter((key) => key !== base && !key.endsWith(".count"))
+    .map((key) => ({ key, edits: editsBetween(name, nameOf(key)) }))
+    .filter(({ key, edits }) => edits === 0 || (edits <= allowedEdits && isNear(key)))
+    .filter(({ key }) => !(known.includes(base) && known.includes(key)))
+    .sort((a, b) => a.edits - b.edits || distance(base, a.key) - distance(base, b.key));
+  if (!best) return undefined;
+  const isSibling = isId || name.replace(INDEX_SUFFIX, "") === nameOf(best.key).replace(INDEX_SUFFIX, "");
+  return { key: best.key + count, sure: best.edits === 0 || !isSibling };
+}
+
+/** The edit distance, ignoring case and the kind of separator. Two swapped letters count as one edit. */
+function editsBetween(typed: string, real: string): number {
+  const normalize = (name: string): string => name.toLowerCase().replace(/[._-]/g, ".");
+  const a = normalize(typed);
+  const b = normalize(real);
+  const at = [...a].findIndex((character, index) => character !== b[index]);
+  const swapped = at >= 0 && a.slice(0, at) + a.charAt(at + 1) + a.charAt(at) + a.slice(at + 2) === b;
+  return swapped ? 1 : distance(a, b);
+}
+
+function nameOf(key: string): string {
+  return key.slice(key.indexOf("/") + 1);
+}
+
+function prefixOf(key: string): string {
+  return key.slice(0, key.indexOf("/") + 1);
 }

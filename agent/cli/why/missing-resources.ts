@@ -10,8 +10,7 @@ import { isExtended } from "../../core/scheduling/cluster/resources.ts";
 import { pendingClaimsOf, unallocatedRequestsOf } from "../../core/scheduling/filters/claims.ts";
 import { type DeviceMatcher, matcherForClass, matcherForName } from "../../core/scheduling/loss/device-matcher.ts";
 import { didYouMean } from "../../core/text/compare.ts";
-import { lastSeen, pluggedInto } from "./device-history.ts";
-import { type Finding, nodesWhere } from "./finding.ts";
+import { type Finding, lastSeen, nodesWhere, pluggedInto } from "./finding.ts";
 import { misspelling, unknownName } from "./missing-labels.ts";
 import { explainNotOffered, type PluginRequest } from "./plugin-reasons.ts";
 

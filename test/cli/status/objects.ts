@@ -21,12 +21,12 @@ export function pluginNode(name: string, devices, { report, ...options } = {}) {
 }
 
 /** A running pod that asks for one device. */
-export function holder(name: string, nodeName: string, { startedAt = PLACED, ...options } = {}) {
+export function holder(name: string, nodeName: string, options = {}) {
   const container = { name: "app", image: "app", imageID: "", ready: true, restartCount: 0 };
   const status = {
     phase: "Running",
     startTime: PLACED,
-    containerStatuses: [{ ...container, state: { running: { startedAt } } }],
+    containerStatuses: [{ ...container, state: { running: { startedAt: PLACED } } }],
   };
   return pod(name, nodeName, { requests: { [ZIGBEE]: "1" }, status, ...options });
 }

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { summaryOf } from "../../../agent/cli/status/input.ts";
+import { statusText } from "../../../agent/cli/status/command.ts";
+import { summaryOf } from "../../../agent/cli/status/read.ts";
 import { statusReport } from "../../../agent/cli/status/report.ts";
-import { statusText } from "../../../agent/cli/status/text.ts";
 import { clusterOf, HOSTNAME, node, offered, pod, selecting, stick, ZIGBEE } from "../../core/scheduling/objects.ts";
 import { pluginNode } from "./objects.ts";
 

@@ -4,7 +4,6 @@ import { createRule, defineDeviceRules } from "../../core/config/device-rules/ob
 import {
   claim,
   claiming,
-  LEFT,
   node,
   offered,
   pod,
@@ -166,9 +165,9 @@ describe("pods", () => {
     pluginNode("garage", [offered(stick("d"), { holders: ["swapped"], problem: "absent" }), offered(C)], {
       labels: { site: "shop" },
     }),
-    pluginNode("shed", [offered(stick("e"), { shares: 2, holders: ["cut-off", "restarted"], stale: LEFT })]),
-    ...[holder("left", "attic"), holder("well", "attic"), holder("swapped", "garage"), holder("cut-off", "shed")],
-    holder("restarted", "shed", { startedAt: LEFT.replace("2025", "2026") }),
+    pluginNode("shed", [offered(stick("e"), { shares: 2, holders: ["first", "second"] })]),
+    ...[holder("left", "attic"), holder("well", "attic"), holder("swapped", "garage"), holder("first", "shed")],
+    holder("second", "shed"),
     pod("waiting", undefined, selecting("hwlabel/gps", { site: "shop" })),
     pod("fits", undefined, selecting()),
     pod("gated", undefined, { ...selecting("hwlabel/gps"), schedulingGates: [{ name: "queue" }] }),
@@ -179,7 +178,7 @@ describe("pods", () => {
     await populate(cluster, ...troubled(), pod("userns", undefined, { requests, hostUsers: false }));
     const { found, problems } = await status();
     expect(found).toEqual([
-      ...["device-left left", "device-replaced swapped", "device-unreachable cut-off"],
+      ...["device-left left", "device-replaced swapped"],
       ...["pod-waiting userns", "pod-waiting waiting"],
     ]);
     for (const { pod, message } of problems) {
@@ -208,7 +207,7 @@ describe("pods", () => {
     await populate(cluster, ...troubled().slice(0, 3));
     const rows = (await run(["devices"])).stdout.trim().split("\n");
     expect(rows.map((row) => row.split(/ {2,}/).at(-1))).toEqual([
-      ...["HELD-BY", "default/well", "(free)", "default/cut-off,default/restarted"],
+      ...["HELD-BY", "default/well", "(free)", "default/first,default/second"],
     ]);
     expect(JSON.parse((await run(["devices", "default/well", "-o", "json"])).stdout).devices).toMatchObject([
       {

@@ -4,7 +4,6 @@ import {
   claim,
   claiming,
   HOSTNAME,
-  LEFT,
   node,
   offered,
   pod,
@@ -116,11 +115,6 @@ describe("a pod that holds a device", () => {
   const p = holder("p", "attic");
   const [gone, other] = [offered(A, { holders: ["p"], problem: "absent" }), offered(B, { holders: ["q"] })];
   const shared = [pluginNode("attic", [gone, other])];
-  const replugged = (message?: string) => {
-    const device = offered(A, { holders: ["p"], stale: LEFT });
-    device.holders[0].stale.message = message;
-    return [pluginNode("attic", [device], { report: { liveReplug: Boolean(message) } })];
-  };
   table([
     [
       "its stick has left, and another with that ID stays",
@@ -149,27 +143,6 @@ describe("a pod that holds a device", () => {
       [pluginNode("attic", [gone, offered(B)])],
       ["device-replaced", "was-there"],
       ["serial a", "free (Dongle, serial b)", "Delete the pod"],
-    ],
-    [
-      "its stick was replugged",
-      p,
-      replugged(),
-      ["device-unreachable"],
-      ["container app can no longer reach it", "another device", "plugin.liveReplug"],
-    ],
-    [
-      "liveReplug could not mend that",
-      p,
-      replugged("cgroup v1"),
-      ["device-unreachable"],
-      "could not mend it: cgroup v1.",
-    ],
-    [
-      "its container has restarted since",
-      holder("p", "attic", { startedAt: "2026-01-01T00:00:00Z" }),
-      replugged(),
-      ["has-device"],
-      "attic has",
     ],
     [
       "its stick has lost its driver",

@@ -1,10 +1,20 @@
 import { readDeclared } from "../../core/config/config.ts";
 import { mergeDeviceRules } from "../../core/config/device-rules/merge.ts";
 import { DEVICE_RULE_API_VERSION, DEVICE_RULES_PATH, readDeviceRule } from "../../core/config/device-rules/object.ts";
+import type { NodeReport } from "../../core/inventory/node-report.ts";
 import { UsageError } from "../../core/text/errors.ts";
 import type { ClusterReader } from "../cluster-reader.ts";
+import { sentence } from "../why/finding.ts";
 import type { ComponentSet } from "./components.ts";
-import type { JudgedRules } from "./input.ts";
+import type { Problem } from "./problem.ts";
+
+/** The DeviceRules, as the agents judge them. */
+export interface JudgedRules {
+  readonly accepted: readonly string[];
+  readonly problems: readonly { readonly name: string; readonly kind: string; readonly message: string }[];
+  /** False if the agents' config file was not found, so that a clash with it would go unseen. */
+  readonly withConfig: boolean;
+}
 
 /** Judges the DeviceRules as the agents do, against the config in their ConfigMap. Undefined if there are none. */
 export async function readRules(
@@ -43,4 +53,31 @@ async function readAgentConfig(reader: ClusterReader, sets: readonly ComponentSe
     if (error instanceof UsageError) return undefined;
     throw error;
   });
+}
+
+const REMEDIES: Readonly<Record<string, string>> = {
+  off: "Set deviceRules to names or offers, or delete the object.",
+  "offer-ignored": "Set deviceRules to offers, or remove the object's offer.",
+  "over-limit": "`kubectl get devicerules` lists them; the oldest are kept.",
+};
+
+export function badRules({ problems }: JudgedRules): Problem[] {
+  return problems.map(({ name, kind, message }) => ({
+    kind: "bad-rule",
+    name,
+    message: sentence(message),
+    remedy: REMEDIES[kind] ?? `Run: kubectl edit devicerule ${name}`,
+    foldKey: kind,
+  }));
+}
+
+export function unmatchedRules({ accepted }: JudgedRules, nodes: Iterable<Pick<NodeReport, "counts">>): Problem[] {
+  const unmatched = new Set(accepted);
+  for (const { counts } of nodes) for (const name of counts.keys()) unmatched.delete(name);
+  return [...unmatched].map((name) => ({
+    kind: "unmatched-rule",
+    name,
+    message: `DeviceRule ${name} matches no device on any node that reports.`,
+    remedy: "Compare its match with what `hwlabel devices` lists, or plug the device in.",
+  }));
 }
