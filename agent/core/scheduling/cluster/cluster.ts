@@ -55,6 +55,8 @@ export interface ReplacementPod {
 
 export interface KindSource<Facts = unknown> {
   readonly path: string;
+  /** Where an older Kubernetes may serve it. A cluster that serves it at no path has no such objects. */
+  readonly olderPaths?: readonly string[];
   readonly query?: Readonly<Record<string, string>>;
   // biome-ignore lint/suspicious/noExplicitAny: each reader states the type that its own path serves
   readonly keep: (object: any, intern: Intern) => Facts | undefined;
