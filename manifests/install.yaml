@@ -342,7 +342,7 @@ spec:
         name: config
       containers:
         - name: agent
-          image: "localhost/hwlabel:0.1.0"
+          image: "localhost/hwlabel:0.2.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           args:

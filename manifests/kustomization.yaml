@@ -7,4 +7,4 @@ images:
   - name: localhost/hwlabel
     # Your own registry's image goes here.
     newName: localhost/hwlabel
-    newTag: 0.1.0
+    newTag: 0.2.0
