@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { MAX_FILE_BYTES } from "../../agent/cli/pin/limits.ts";
+import { MAX_FILE_BYTES } from "../../agent/cli/pin/yaml/manifest.ts";
 import { executable } from "../support/product.ts";
 import { type Figure, median, ratioFigure } from "./figure.ts";
 

@@ -11,12 +11,11 @@ import { codeOf, Failure, messageOf, UsageError } from "../../core/text/errors.t
 import { quoted } from "../../core/text/printable.ts";
 import type { Host } from "../host.ts";
 import { parseDeviceLimit } from "./edits/request.ts";
-import { pinFile } from "./file.ts";
-import { MAX_FILE_BYTES } from "./limits.ts";
+import { pinFile, replaceFile } from "./file.ts";
 import type { PinRequest } from "./pin.ts";
-import { replaceFile } from "./replace-file.ts";
-import { pinOwnerInstead } from "./targets/live.ts";
-import { parsePath } from "./yaml/path.ts";
+import { pinOwnerInstead } from "./targets/objects.ts";
+import { parsePath } from "./yaml/data.ts";
+import { MAX_FILE_BYTES } from "./yaml/manifest.ts";
 
 interface PinOptions extends ClusterChoice {
   readonly filename?: readonly string[];

@@ -1,7 +1,11 @@
-import { decodeText, encodingOf } from "../../core/text/decode.ts";
+import { randomUUID } from "node:crypto";
+import { open, realpath, rename, rm, stat } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
+import { decodeText } from "../../core/text/decode.ts";
 import { Failure, UsageError } from "../../core/text/errors.ts";
-import { MAX_FILE_BYTES } from "./limits.ts";
 import { type PinRequest, pinText } from "./pin.ts";
+import { MAX_FILE_BYTES } from "./yaml/manifest.ts";
 import type { Splice } from "./yaml/splice.ts";
 
 /** Pins a file. Every byte outside the edits is copied, so that its mark, its line ends and any Latin-1 stay. */
@@ -10,7 +14,8 @@ export function pinFile(bytes: Buffer, file: string, request: PinRequest): { byt
     const limit = `${MAX_FILE_BYTES / 2 ** 20} MiB`;
     throw new UsageError(`${file} is over pin's limit of ${limit}; move the workload to a file of its own`);
   }
-  if (encodingOf(bytes) !== "utf-8" && bytes.length % 2 !== 0) {
+  const encoding = getBOMEncoding(bytes) ?? "utf-8";
+  if (encoding !== "utf-8" && bytes.length % 2 !== 0) {
     throw new UsageError(`${file}: not text; save it as UTF-8`);
   }
   const text = decodeText(bytes);
@@ -18,7 +23,7 @@ export function pinFile(bytes: Buffer, file: string, request: PinRequest): { byt
   const withNewlines = (each: string): string => (lineEnd === "\r" ? each.replaceAll("\r", "\n") : each);
   const pinned = pinText(withNewlines(text), file, request);
   const splices = pinned.splices.map((splice) => ({ ...splice, text: splice.text.replaceAll("\n", lineEnd) }));
-  const edited = spliceBytes(bytes, text, splices);
+  const edited = spliceBytes(bytes, encoding, text, splices);
 
   const copiesUnreadable = splices.some((splice) => splice.text.includes("\\ufffd")) && text.includes("\ufffd");
   if (copiesUnreadable || withNewlines(decodeText(edited)) !== pinned.text) {
@@ -28,8 +33,7 @@ export function pinFile(bytes: Buffer, file: string, request: PinRequest): { byt
 }
 
 /** Works from the end, where the text and the bytes agree whether or not there is a byte order mark. */
-function spliceBytes(bytes: Buffer, text: string, splices: readonly Splice[]): Buffer {
-  const encoding = encodingOf(bytes);
+function spliceBytes(bytes: Buffer, encoding: string, text: string, splices: readonly Splice[]): Buffer {
   const encode = (added: string): Buffer => {
     const encoded = Buffer.from(added, encoding === "utf-8" ? "utf8" : "utf16le");
     return encoding === "utf-16be" ? encoded.swap16() : encoded;
@@ -53,12 +57,39 @@ function spliceBytes(bytes: Buffer, text: string, splices: readonly Splice[]): B
  * byte, so each run of other characters is one run of other bytes, valid or not.
  */
 function utf8Cursor(bytes: Buffer, text: string): (offset: number) => number {
-  let [character, byte] = [text.length, bytes.length];
+  let character = text.length;
+  let byte = bytes.length;
   return (offset) => {
     while (character > offset) {
-      if (text.charCodeAt(--character) < 0x80) byte--;
-      else if (!(text.charCodeAt(character - 1) >= 0x80)) while ((bytes[byte - 1] ?? 0) >= 0x80) byte--;
+      character--;
+      if (text.charCodeAt(character) < 0x80) {
+        byte--;
+      } else if (character === 0 || text.charCodeAt(character - 1) < 0x80) {
+        // This character begins a run, so step back over all the bytes of that run.
+        while ((bytes[byte - 1] ?? 0) >= 0x80) byte--;
+      }
     }
     return byte;
   };
+}
+
+/** Readers see the old content or the new, never a part. A symlink stays one, and the file keeps its mode and owner. */
+export async function replaceFile(path: string, content: Uint8Array): Promise<void> {
+  const target = await realpath(path);
+  const old = await stat(target);
+  if (!old.isFile()) throw new Error("it is not a regular file");
+  const draft = join(dirname(target), `.hwlabel-${randomUUID()}`);
+  const file = await open(draft, "wx", 0o600);
+  try {
+    await file.writeFile(content);
+    // Only root may give a file away; anyone else ends up its owner, as with sed -i.
+    await file.chown(old.uid, old.gid).catch(() => {});
+    await file.chmod(old.mode & 0o7777);
+    await file.sync();
+    await file.close();
+    await rename(draft, target);
+  } finally {
+    await file.close();
+    await rm(draft, { force: true });
+  }
 }

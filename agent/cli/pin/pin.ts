@@ -1,13 +1,15 @@
 import type { Metadata } from "../../core/kube/types.ts";
 import { workloadOf } from "../../core/scheduling/cluster/pod.ts";
-import { Failure } from "../../core/text/errors.ts";
+import { Failure, UsageError } from "../../core/text/errors.ts";
+import { quoted } from "../../core/text/printable.ts";
 import { type AffinityRequest, addAffinity, listsOf } from "./edits/affinity.ts";
-import { type DeviceLimit, requestDevice } from "./edits/request.ts";
-import { startsNewPodFirst } from "./edits/rollout.ts";
+import { checklistOf } from "./edits/checklist.ts";
+import { Evidence, evidenceFor } from "./edits/known-devices.ts";
+import { type ClaimObjects, claimAdvice, claimObjectsIn, type OfferedName, requestsOf } from "./edits/old-access.ts";
+import { chosenContainer, type DeviceLimit, requestDevice } from "./edits/request.ts";
 import { findTargets } from "./targets/find-targets.ts";
-import { isLive, pinOwnerInstead } from "./targets/live.ts";
-import { fieldOf } from "./targets/objects.ts";
-import { type Choice, headingOf, type Target } from "./targets/target.ts";
+import { fieldOf, isLive, type ManifestObject, objectsIn, pinOwnerInstead } from "./targets/objects.ts";
+import { type Choice, headingOf, type Target, type TargetContainer, waitingRollout } from "./targets/target.ts";
 import { type Edit, valueAt, withEdits } from "./yaml/data.ts";
 import { type Manifest, parseManifests } from "./yaml/manifest.ts";
 import { rewrite } from "./yaml/rewrite.ts";
@@ -30,36 +32,61 @@ export interface Pinned {
   readonly notes: readonly string[];
 }
 
-/** Pins every chosen workload of a file, or throws and pins none. */
-export function pinText(text: string, file: string, request: PinRequest): Pinned {
-  const choice: Choice = { ...request, key: request.device ? "resources" : "affinity", lists: listsOf(request) };
-  const found = findTargets(parseManifests(text, file), file, choice);
-  const editsOf = new Map<Manifest, Edit[]>();
-  const notes = found.targets.flatMap((target) => {
-    const { edits, notes } = pinTarget(target, request);
-    const { manifest } = target.resource;
-    if (edits.length > 0 && !editsOf.has(manifest)) editsOf.set(manifest, []);
-    editsOf.get(manifest)?.push(...edits);
-    return notes;
-  });
-
-  const rewrites = [...editsOf].map(([manifest, edits]) => ({
-    offset: manifest.offset,
-    ...rewrite(manifest, withEdits(manifest.data, edits)),
-  }));
-  const splices = rewrites.flatMap(({ offset, splices }) =>
-    splices.map(({ start, end, text }) => ({ start: start + offset, end: end + offset, text })),
-  );
-  return {
-    text: applySplices(text, splices),
-    splices,
-    notes: [...notes, ...rewrites.flatMap((each) => each.notes), ...found.notes],
-  };
+interface PinnedTarget {
+  readonly target: Target;
+  /** The container that gets the device. */
+  readonly container?: TargetContainer;
+  readonly edits: readonly Edit[];
+  readonly notes: readonly string[];
 }
 
-function pinTarget(target: Target, request: PinRequest): { edits: readonly Edit[]; notes: readonly string[] } {
+/** Pins every chosen workload of a file, or throws and pins none. */
+export function pinText(text: string, file: string, request: PinRequest): Pinned {
+  const manifests = parseManifests(text, file);
+  const objects = manifests.flatMap(objectsIn);
+  const claimObjects = claimObjectsIn(objects);
+  const offered = request.device?.offered;
+  if (offered && claimObjects.size > 0) refuseLoneClaims(objects, offered);
+
+  const choice: Choice = { ...request, key: request.device ? "resources" : "affinity", lists: listsOf(request) };
+  const found = findTargets(objects, file, choice);
+  const pinned = found.targets.map((target) => pinTarget(target, request, claimObjects));
+  const wanted = editedData(pinned);
+  const notes = pinned.flatMap(({ target, container, notes }) => {
+    if (!offered || !container) return notes;
+    // The list is of the edited document, in which a container may have its own copy of a default.
+    const { manifest } = target.object;
+    const object = { ...target.object, manifest: { ...manifest, data: wanted.get(manifest) ?? manifest.data } };
+    return [...notes, ...checklistOf({ target: { ...target, object }, container, device: offered }, claimObjects)];
+  });
+
+  const splices: Splice[] = [];
+  for (const [manifest, data] of wanted) {
+    const rewritten = rewrite(manifest, data);
+    for (const { start, end, text } of rewritten.splices) {
+      splices.push({ start: start + manifest.offset, end: end + manifest.offset, text });
+    }
+    for (const note of rewritten.notes) notes.push(note);
+  }
+  return { text: applySplices(text, splices), splices, notes: [...notes, ...found.notes] };
+}
+
+/** What each document that has an edit should come to mean. */
+function editedData(pinned: readonly PinnedTarget[]): Map<Manifest, unknown> {
+  const editsOf = new Map<Manifest, Edit[]>();
+  for (const { target, edits } of pinned) {
+    const { manifest } = target.object;
+    if (edits.length > 0 && !editsOf.has(manifest)) editsOf.set(manifest, []);
+    editsOf.get(manifest)?.push(...edits);
+  }
+  return new Map(Array.from(editsOf, ([manifest, edits]) => [manifest, withEdits(manifest.data, edits)]));
+}
+
+function pinTarget(target: Target, request: PinRequest, claimObjects: ClaimObjects): PinnedTarget {
+  const { device } = request;
+  const container = device && chosenContainer(target, request.container, device, claimObjects);
   const changes = [
-    ...(request.device ? [requestDevice(target, request.device, request.container)] : []),
+    ...(device && container ? [requestDevice(target, container, device, claimObjects)] : []),
     ...(request.need || request.separate ? [addAffinity(target, request)] : []),
   ];
   const edits = changes.flatMap((change) => change.edits);
@@ -70,42 +97,54 @@ function pinTarget(target: Target, request: PinRequest): { edits: readonly Edit[
     ...(edits.length > 0 ? editWarnings(target) : []),
     ...rolloutWarnings(target, request),
   ];
-  const leftovers = changes.flatMap((change) => change.leftovers ?? []);
   const { title } = target;
   const notes = [
     `${title} ${edits.length > 0 ? "now" : "already"} ${changes.map(({ state }) => state).join(", ")}`,
-    ...edits.flatMap(({ note }) => note ?? []),
+    ...edits.map(({ note }) => note).filter((note) => note !== undefined),
     ...warnings.map((warning) => `warning: ${title}: ${warning}`),
-    ...(leftovers.length > 0 ? [`${title} still has the following. Remove what was only for this device:`] : []),
-    ...leftovers.map((leftover) => `  - ${leftover}`),
   ];
-  return { edits, notes };
+  return { target, container, edits, notes };
+}
+
+/** A claim is often kept in a file of its own, which has no container to give a limit. */
+function refuseLoneClaims(objects: readonly ManifestObject[], device: OfferedName): void {
+  const filled = objects.filter(({ manifest }) => manifest.data !== null);
+  if (!filled.every(({ kind }) => kind.startsWith("ResourceClaim"))) return;
+  const claim = filled.find((each) =>
+    requestsOf(each).some(({ className }) => evidenceFor(device.name, className) === Evidence.certain),
+  );
+  if (!claim) return;
+  const advice = `With plugin.api: dra, the ${claim.kind} ${quoted(claim.name)} ${claimAdvice(claim, device)}`;
+  throw new UsageError(`${claim.manifest.name} has no workload. ${advice}. To use a limit instead, pin the workload`);
 }
 
 function refuseLive(target: Target, label: string): void {
-  const { kind, manifest, path } = target.resource;
+  const { kind, manifest, path } = target.object;
   if (!["Pod", "ReplicaSet", "Job"].includes(kind)) return;
   checkShape(manifest, [...path, "metadata", "ownerReferences"], [{ kind: "string", name: "string", "*": "any" }]);
-  const metadata = (fieldOf(target.resource, "metadata") ?? {}) as Metadata;
+  const metadata = (fieldOf(target.object, "metadata") ?? {}) as Metadata;
   const owner = workloadOf(metadata);
   if (isLive(metadata) && (kind === "Pod" || owner)) {
     throw new Failure(`${headingOf(target)}: ${pinOwnerInstead(kind, metadata, owner, label)}`);
   }
 }
 
-function editWarnings({ resource, pod }: Target): string[] {
+function editWarnings({ object, pod }: Target): string[] {
   const warnings: string[] = [];
-  if (valueAt(resource.manifest.data, [...pod.path, "nodeName"])) {
+  if (valueAt(object.manifest.data, [...pod.path, "nodeName"])) {
     warnings.push("nodeName bypasses the scheduler; remove it, so that the pod can go where the device is");
   }
-  if (resource.kind === "Job" && fieldOf(resource, "metadata", "uid")) {
+  if (object.kind === "Job" && fieldOf(object, "metadata", "uid")) {
     warnings.push("a live Job's template cannot change; delete the Job and create it again");
   }
   return warnings;
 }
 
-function rolloutWarnings({ rollout }: Target, { device, separate }: PinRequest): string[] {
-  if (!rollout || !(device || separate) || !startsNewPodFirst(rollout)) return [];
-  const wait = device ? "for ever while the old pod holds the only device" : "for a spare node with the device";
+function rolloutWarnings(target: Target, { device, separate }: PinRequest): string[] {
+  const rollout = waitingRollout(target);
+  // For one of hwlabel's own devices, the checklist has this.
+  const holdsDevice = device && !device.offered;
+  if (!rollout || !(holdsDevice || separate)) return [];
+  const wait = holdsDevice ? "for ever while the old pod holds the only device" : "for a spare node with the device";
   return [`a rolling update will wait ${wait}; ${rollout.remedy}`];
 }

@@ -158,8 +158,8 @@ const FILE_FIELDS = [...Object.keys(CONFIG_LISTS), ...Object.keys(SETTINGS), "$s
 async function readWritten(file: TextFile | undefined, flagsAndEnv: FlagsAndEnv): Promise<Written> {
   if (!file) return { file, settings: await readSettings(flagsAndEnv, new Map(), "."), warnings: [] };
   // The YAML parser is large, and loads only where there is a file.
-  const [{ parseDocuments }, { damageWarnings }] = await Promise.all([import("./document.ts"), import("./damage.ts")]);
-  const warnings = damageWarnings(file);
+  const { parseDocuments, readingWarnings } = await import("./document.ts");
+  const warnings = readingWarnings(file);
   const documents = parseDocuments(file);
   const [root, second] = documents;
   const top: Fields = root ? fields(root, "a map of settings, such as rules:") : new Map();

@@ -24,13 +24,13 @@ export async function loadFeatureRules(
       evaluate: undefined,
     };
   }
-  const [{ parseNfdRules }, { evaluateNfdRules }, { damageWarnings }] = await Promise.all([
+  const [{ parseNfdRules }, { evaluateNfdRules }, { readingWarnings }] = await Promise.all([
     import("../nfd/parse.ts"),
     import("../nfd/evaluate.ts"),
-    import("./damage.ts"),
+    import("./document.ts"),
   ]);
   const rules = parseNfdRules(files);
   const { needsModules } = rules;
-  const warnings = [...files.flatMap(damageWarnings), ...rules.warnings];
+  const warnings = [...files.flatMap(readingWarnings), ...rules.warnings];
   return { files, needsModules, warnings, evaluate: (scan, complete) => evaluateNfdRules(rules, scan, complete) };
 }

@@ -1,11 +1,11 @@
-/** A file's text, whether it was saved as UTF-8 or UTF-16, with a byte order mark or without. */
+import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
+
+/** A file's text: UTF-8, unless a byte order mark says that it is UTF-16. */
 export function decodeText(bytes: Uint8Array): string {
-  return new TextDecoder(encodingOf(bytes)).decode(bytes);
+  return legacyHookDecode(bytes);
 }
 
-export function encodingOf(bytes: Uint8Array): "utf-8" | "utf-16le" | "utf-16be" {
-  const [first, second] = bytes;
-  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return "utf-16le";
-  if ((first === 0xfe && second === 0xff) || (first === 0 && second !== 0)) return "utf-16be";
-  return "utf-8";
+/** Web pages and word processors put no-break spaces in the indentation and after punctuation. One inside a word stays. */
+export function withPlainSpacing(text: string): string {
+  return text.replace(/\r\n?/g, "\n").replace(/(?<=^|[-:,[{])[ \u00a0]+/gm, (spaces) => " ".repeat(spaces.length));
 }

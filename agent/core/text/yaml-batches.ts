@@ -1,4 +1,4 @@
-import { Composer, CST, type Document, Lexer, type LineCounter, Parser } from "yaml";
+import { Composer, CST, type Document, Lexer, Parser } from "yaml";
 
 export type CstCollection = CST.BlockMap | CST.BlockSequence | CST.FlowCollection;
 
@@ -9,21 +9,23 @@ export interface YamlBatch {
 }
 
 export interface Batching {
-  readonly lines: LineCounter;
   /** How many lexemes to read between batches. */
   readonly lexemes: number;
-  /** Hears how deep the parser is, after each lexeme. */
-  readonly onDepth: (depth: number) => void;
+  /** Whether the token at an offset stands for an alias, though it may have been parsed as a scalar. */
+  readonly isAliasAt: (offset: number) => boolean;
+  /** Hears how deep the parser is and where, after each lexeme. */
+  readonly onDepth: (depth: number, offset: number) => void;
 }
 
+// The library's check for duplicate keys compares every pair of them, and knows no aliases.
 const OPTIONS = { schema: "failsafe", uniqueKeys: false, keepSourceTokens: true };
 
 /**
  * The documents of a text, in the order of the text. The library's tokens and nodes for a whole file take hundreds of
  * times its size, so the finished items of each open list or map are taken from the parser and handed on early.
  */
-export function* composeInBatches(text: string, { lines, lexemes, onDepth }: Batching): Generator<YamlBatch> {
-  const parser = new Parser(lines.addNewLine);
+export function* composeInBatches(text: string, { lexemes, isAliasAt, onDepth }: Batching): Generator<YamlBatch> {
+  const parser = new Parser();
   const composer = new Composer(OPTIONS);
   function* composed(tokens: Iterable<CST.Token>): Generator<YamlBatch> {
     for (const token of tokens) {
@@ -33,22 +35,21 @@ export function* composeInBatches(text: string, { lines, lexemes, onDepth }: Bat
     }
   }
 
-  lines.addNewLine(0);
   let count = 0;
   for (const lexeme of new Lexer().lex(text)) {
     yield* composed(parser.next(lexeme));
-    onDepth(parser.stack.length);
+    onDepth(parser.stack.length, parser.offset);
     if (++count % lexemes !== 0 || parser.stack[0]?.type !== "document") continue;
     // The composer holds a document back until the next one has ended.
     for (const document of composer.end()) yield { document };
-    yield* takeFinished(parser.stack);
+    yield* takeFinished(parser.stack, isAliasAt);
   }
   yield* composed(parser.end());
   for (const document of composer.end()) yield { document };
 }
 
 /** From the outside in, and only as far as no anchor or alias would be handed on out of its order. */
-function* takeFinished(stack: readonly CST.Token[]): Generator<YamlBatch> {
+function* takeFinished(stack: readonly CST.Token[], isAliasAt: Batching["isAliasAt"]): Generator<YamlBatch> {
   for (const token of stack.filter(CST.isCollection)) {
     const items = token.items.splice(0, finishedCount(token, token === stack.at(-1)));
     if (items.length > 0) {
@@ -59,18 +60,17 @@ function* takeFinished(stack: readonly CST.Token[]): Generator<YamlBatch> {
       token.offset = comma?.offset ?? document.contents?.range[1] ?? token.offset;
     }
     const [current, next] = token.items;
-    const hasPlainKey = !current?.key || CST.isScalar(current.key);
+    const hasPlainKey = !current?.key || (CST.isScalar(current.key) && !isAliasAt(current.key.offset));
     const hasAnchoredKey = current?.key && current.start.some(({ type }) => type === "anchor");
     if (next || !hasPlainKey || hasAnchoredKey) return;
   }
 }
 
 function finishedCount({ type, items }: CstCollection, isInnermost: boolean): number {
-  if (type === "flow-collection")
-    return Math.max(
-      0,
-      items.findLastIndex(({ start }) => start[0]?.type === "comma"),
-    );
+  if (type === "flow-collection") {
+    const lastAfterComma = items.findLastIndex(({ start }) => start[0]?.type === "comma");
+    return Math.max(0, lastAfterComma);
+  }
   // The parser may yet give a comment to the item before the last.
   return Math.max(0, items.length - (isInnermost ? 2 : 1));
 }

@@ -52,7 +52,6 @@ test.each([
   ["UTF-8 with a mark and CRLF", (text: string) => Buffer.from(`\ufeff${text.replaceAll("\n", "\r\n")}`)],
   ["UTF-16LE", (text: string) => Buffer.from(`\ufeff${text}`, "utf16le")],
   ["UTF-16BE", (text: string) => Buffer.from(`\ufeff${text}`, "utf16le").swap16()],
-  ["UTF-16LE with no mark", (text: string) => Buffer.from(text, "utf16le")],
   ["Latin-1 with CR", (text: string) => Buffer.from(text.replaceAll("\n", "\r"), "latin1")],
 ])("a file in %s keeps its form", async (_, encode) => {
   const file = scratchFile("pod.yaml", encode(POD));
@@ -112,7 +111,10 @@ test("a release with several controllers and containers is asked about, and then
   expect(await run("--controller", "web", "--container", "b", "--at-least", "2", "--prefix", "lab")).toEqual({
     code: 0,
     stdout: text.replace("b: {}", "b:\n        resources:\n          limits:\n            lab/coral: 2"),
-    stderr: "controller web now requests 2 of lab/coral in container b\n",
+    stderr: `controller web now requests 2 of lab/coral in container b
+  hwlabel's values need offer: [coral].
+  The app finds the device at /dev/bus/usb, or a Coral card at /dev/apex_0.
+`,
   });
 });
 

@@ -1,7 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { pinFile } from "../../../agent/cli/pin/file.ts";
-import { MAX_DEPTH, MAX_DOCUMENT_TOKENS, MAX_DOCUMENTS, MAX_FILE_BYTES } from "../../../agent/cli/pin/limits.ts";
+import { MAX_DOCUMENT_TOKENS, MAX_DOCUMENTS, MAX_FILE_BYTES } from "../../../agent/cli/pin/yaml/manifest.ts";
+import { MAX_DEPTH } from "../../../agent/core/text/yaml-tree.ts";
 import { at, pin, ZIGBEE } from "./pinning.ts";
 
 const POD = "kind: Pod\nspec:\n  containers: []\n";
@@ -29,7 +30,8 @@ test("text that is no UTF-8 is never copied as something else", () => {
 });
 
 test.each([
-  ["half a UTF-16 unit", () => Buffer.from(`${POD}#`, "utf16le").subarray(0, -1), "not text"],
+  ["half a UTF-16 unit", () => Buffer.from(`\ufeff${POD}#`, "utf16le").subarray(0, -1), "not text"],
+  ["UTF-16 and no byte order mark", () => Buffer.from(POD, "utf16le"), "app.yaml:1: it holds NUL bytes, as UTF-16"],
   ["too many bytes", () => Buffer.alloc(MAX_FILE_BYTES + 1, "#"), "app.yaml is over pin's limit of 12 MiB"],
   [
     "too many tokens in a document",
@@ -47,7 +49,7 @@ test.each([
   [
     "too deep a nesting",
     () => Buffer.from(`${POD}a: ${"[".repeat(MAX_DEPTH + 2)}${"]".repeat(MAX_DEPTH + 2)}`),
-    "app.yaml:4: pin reads at most",
+    "app.yaml:4: nested more than 500 levels deep",
   ],
 ])("a file with %s is refused", (_, bytes, message) => {
   expect(() => pinBytes(bytes())).toThrow(message);
@@ -56,7 +58,7 @@ test.each([
 test("a ConfigMap that is too large to parse is copied as it is, and the lines below it keep their numbers", () => {
   const big = `data:\n  a: "${"x".repeat(10_000_000)}"\nkind: ConfigMap\n---\n`;
   expect(pinBytes(Buffer.from(big + POD)).equals(Buffer.from(big + pin(POD).text))).toBe(true);
-  expect(() => pinBytes(Buffer.from(`${big}a: *b`))).toThrow("app.yaml:5: *b needs an anchor");
+  expect(() => pinBytes(Buffer.from(`${big}a: *b`))).toThrow('app.yaml:5: no anchor "b"');
 });
 
 test("a string of 10 MB in JSON is passed over", () => {

@@ -95,15 +95,15 @@ test.each([
   [podWith("  affinity: []"), {}, "app.yaml:4: spec.affinity: expected a mapping, got a list"],
   [podWithTerms("        - matchExpression: []"), {}, /app.yaml:8: .*unknown field; did you mean "matchExpressions"/],
   [podWithTerms("        - matchExpressions: [{key: a}]"), {}, /app.yaml:8: .*operator: expected one of In, NotIn/],
-  [`a: 1\n---\n${podWith("  a: 1\n  a: 2")}`, {}, "app.yaml:7: Map keys must be unique"],
-  ["a: {{ .Values.a }}-x\n", {}, "for a Helm chart, pin its values with --path"],
-  [podWith("  affinity: *shared"), {}, "app.yaml:4: *shared needs an anchor"],
+  [`a: 1\n---\n${podWith("  a: 1\n  a: 2")}`, {}, 'app.yaml:7: "a" is set twice'],
+  ["a: {{ .Values.a }}-x\n", {}, "render any Helm template first"],
+  [podWith("  affinity: *shared"), {}, 'app.yaml:4: no anchor "shared"'],
   ["kind: Service\n", {}, "found none of Deployment"],
   ["", {}, "app.yaml is empty"],
   [workload("deployment"), {}, 'app.yaml:1: kind: "deployment" is no workload; did you mean "Deployment"?'],
   [`\`\`\`yaml\n${workload("Job")}\`\`\`\n`, {}, "remove the Markdown fence"],
-  [podWith('  a: "open\n  b: [1]'), {}, "app.yaml:4: Missing closing"],
-  [podWith("  a: [1,\n  b: 2"), {}, "app.yaml:5: Flow sequence"],
+  [podWith('  a: "open\n  b: [1]'), {}, "app.yaml:4: not valid YAML or JSON: Missing closing"],
+  [podWith("  a: [1,\n  b: 2"), {}, "app.yaml:5: not valid YAML or JSON: Flow sequence"],
   ["kind: Deployment\nspec: {}\n", {}, "app.yaml:2: spec.template.spec: a Deployment needs a pod spec here"],
   [workload("Job"), { name: "wbe" }, 'nothing is named "wbe"; did you mean "web"?'],
   ["controller: {}\n", at("contoller.affinity"), 'there is no contoller; did you mean "controller"?'],
@@ -116,7 +116,7 @@ test.each([
 
 test("aliases that multiply without end are refused", () => {
   const levels = Array.from({ length: 30 }, (_, level) => `a${level + 1}: &a${level + 1} [*a${level}, *a${level}]\n`);
-  expect(() => pin(`a0: &a0 x\n${levels.join("")}`, at("."))).toThrow("the aliases expand too far");
+  expect(() => pin(`a0: &a0 x\n${levels.join("")}`, at("."))).toThrow("aliases expand to more than 2 MiB");
 });
 
 const IMAGE = { containers: [{ name: "main", image: "radio" }] };
@@ -144,9 +144,7 @@ test("a whole workload gets no such warning, nor does a patch that has terms alr
 });
 
 test("a key that an alias repeats is refused", () => {
-  expect(() => pin("name: &app radio\n*app : {}\nradio: {}\n", at("."))).toThrow(
-    'app.yaml:3: Map keys must be unique, and "radio" is there twice',
-  );
+  expect(() => pin("name: &app radio\n*app : {}\nradio: {}\n", at("."))).toThrow('app.yaml:3: "radio" is set twice');
 });
 
 test("directives stay with their document", () => {

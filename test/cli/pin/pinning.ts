@@ -1,5 +1,6 @@
+import { parseDeviceLimit } from "../../../agent/cli/pin/edits/request.ts";
 import { pinText } from "../../../agent/cli/pin/pin.ts";
-import { parsePath } from "../../../agent/cli/pin/yaml/path.ts";
+import { parsePath } from "../../../agent/cli/pin/yaml/data.ts";
 import { REQUIRED } from "../../../agent/core/kube/types.ts";
 import { parseNeed } from "../../../agent/core/scheduling/need.ts";
 
@@ -7,7 +8,11 @@ export const ZIGBEE = { label: "zigbee", need: parseNeed("zigbee", "hwlabel") };
 
 export const pin = (text: string, more = {}) => pinText(text, "app.yaml", { ...ZIGBEE, ...more });
 export const request = (text: string, more = {}, count = 1) =>
-  pinText(text, "app.yaml", { label: "--request zigbee", device: { resource: "hwlabel/zigbee", count }, ...more });
+  pinText(text, "app.yaml", {
+    label: "--request zigbee",
+    device: parseDeviceLimit("zigbee", "hwlabel", count),
+    ...more,
+  });
 export const at = (path: string) => ({ path: parsePath(path) });
 
 export const HAS_ZIGBEE = { key: "hwlabel/zigbee", operator: "In", values: ["true"] };

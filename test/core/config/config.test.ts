@@ -33,7 +33,6 @@ test.each<[string, string | Uint8Array]>([
   ["with CR alone", CLEAN.replaceAll("\n", "\r")],
   ["in UTF-16LE", utf16(`\ufeff${CLEAN}`)],
   ["in UTF-16BE", utf16(`\ufeff${CLEAN}`).swap16()],
-  ["in UTF-16 with no BOM", utf16(CLEAN)],
   ["as JSON with tabs", JSON.stringify(parse(CLEAN), null, "\t")],
   [
     "with IDs in upper case and 0x",
@@ -122,6 +121,7 @@ test.each([
 const bomb = Array.from({ length: 12 }, (_, n) => `a${n + 1}: &a${n + 1} [${Array(9).fill(`*a${n}`)}]`);
 
 test.each([
+  ["in UTF-16 with no BOM", utf16(CLEAN), "UTF-16 with no byte order mark does; save it as UTF-8"],
   ["over 1 MiB", `#${"x".repeat(1 << 20)}`, "1 MiB"],
   [
     "of 1,001 rules",

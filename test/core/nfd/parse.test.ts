@@ -36,7 +36,7 @@ describe("a file", () => {
 
   test("may share parts through anchors and merge keys", () => {
     const text = `${HEAD}    - &first {name: a, labels: {a: x}, matchFeatures: [{feature: usb.device, matchExpressions: {vendor: 0658}}]}
-    - {labels: {b: y}, <<: *first}`;
+    - {<<: *first, labels: {b: y}}`;
     expect(run(text, [usb("0658:0200")])).toMatchObject({ labels: { a: "x", b: "y" }, warnings: [] });
     expect(run(text).labels).toEqual({});
   });
@@ -51,7 +51,7 @@ describe("a file", () => {
     ["an unrendered Helm template", "kind: NodeFeatureRule\nmetadata: {{ .Values.x }}", /^rules\.yaml:2: .*Helm/],
     ["an alias bomb", `a0: &a0 x\n${bomb.join("\n")}`, /^rules\.yaml:\d+: aliases expand to more than 2 MiB/],
     ["an alias inside its anchor", "a: &a\n  b: *a", /^rules\.yaml:2: no anchor "a"/],
-    ["endless nesting", "[".repeat(500_000), /^rules\.yaml:1: nested more than 64/],
+    ["endless nesting", "[".repeat(500_000), /^rules\.yaml:1: nested more than 500/],
     ["over 1 MiB", "#".repeat(1024 * 1024 + 1), /^rules\.yaml:1: the file is larger than 1 MiB/],
     ["over 1,000 rules", HEAD + "    - name: a\n".repeat(1001), /^rules\.yaml:1005: more than 1,000 rules/],
   ])("with %s is refused", (_, text, message) => {

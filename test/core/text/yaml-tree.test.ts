@@ -1,12 +1,13 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Document, visit } from "yaml";
+import { readingWarnings } from "../../../agent/core/config/document.ts";
 import { readDocuments } from "../../../agent/core/text/yaml-tree.ts";
 
 /** The trees with their lines, or that the text is refused. */
 function reading(text: string, lexemesPerBatch: number) {
   try {
-    return readDocuments({ name: "a.yaml", text }, 1, lexemesPerBatch);
+    return readDocuments({ name: "a.yaml", text }, { lexemesPerBatch });
   } catch (error) {
     expect(error.message).toMatch(/^a\.yaml:\d+: /);
     return "refused";
@@ -77,4 +78,19 @@ test("a mistake deep in a long list is reported at its own line", () => {
   expect(() => readDocuments({ name: "a.yaml", text: `rules:\n${lines.join("\n")}\n` })).toThrow(
     /^a.yaml:2002: "name" is set twice/,
   );
+});
+
+test("an alias as a key means the anchor above it, in batches too, though its value names another", () => {
+  const text = "name: &app radio\n*app:\n  a: &app other\n  b: 1\n  c: 2\n  d: 3\n";
+  for (const size of [1, Number.POSITIVE_INFINITY]) {
+    expect([...reading(text, size)[0].fields.keys()]).toEqual(["name", "radio"]);
+  }
+});
+
+test("a config is told when a merge key replaces a key above it", () => {
+  const warningsOf = (map: string) => readingWarnings({ name: "a.yaml", text: `a: &a {serial: x}\nb: ${map}\n` });
+  expect(warningsOf("{serial: y, <<: *a}")).toEqual([
+    'a.yaml:2: << replaces the "serial" above it, as in kubectl; put << first',
+  ]);
+  expect(warningsOf("{<<: *a, serial: y}")).toEqual([]);
 });

@@ -2,10 +2,16 @@ import { type PodSpec, PREFERRED, REQUIRED } from "../../../core/kube/types.ts";
 import type { Labels } from "../../../core/labels/selector.ts";
 import { describeNeeds, type Need } from "../../../core/scheduling/need.ts";
 import { Failure, UsageError } from "../../../core/text/errors.ts";
-import { checkOptionsMapping, optionOf, setOption } from "../targets/options.ts";
-import { type Change, headingOf, type Replicas, type Target } from "../targets/target.ts";
-import { hasEntries, type Path, valueAt } from "../yaml/data.ts";
-import { formatPath } from "../yaml/path.ts";
+import {
+  type Change,
+  checkOptionsMapping,
+  headingOf,
+  optionOf,
+  type Replicas,
+  setOption,
+  type Target,
+} from "../targets/target.ts";
+import { formatPath, hasEntries, type Path, valueAt } from "../yaml/data.ts";
 import { POD_SPEC } from "../yaml/shape.ts";
 import { type Merged, preferNeed, requireNeed, separate } from "./merge.ts";
 
@@ -25,7 +31,7 @@ export function listsOf({ need, weight, separate }: AffinityRequest): Path[] {
 }
 
 export function addAffinity(target: Target, request: AffinityRequest): Change {
-  const { manifest } = target.resource;
+  const { manifest } = target.object;
   checkOptionsMapping(manifest, target.pod, POD_SPEC);
   const before = {
     nodeSelector: optionOf(manifest, target.pod, "nodeSelector"),

@@ -1,9 +1,13 @@
-import { isMap, isSeq } from "yaml";
+// A file's documents as data, cut apart as kubectl cuts them, and the limits on their size.
 import { UsageError } from "../../../core/text/errors.ts";
-import { hasTooManyTokens, MAX_DOCUMENT_TOKENS, MAX_DOCUMENTS } from "../limits.ts";
-import { type Path, stringOrEmpty, valueAt } from "./data.ts";
-import { countLineBreaks } from "./lines.ts";
-import { type DocumentSource, parseTree, placeAt } from "./tree.ts";
+import { tokensOf } from "../../../core/text/yaml-lenient.ts";
+import { type ReadOptions, readYaml, type TextFile, type Tree } from "../../../core/text/yaml-tree.ts";
+import { dataOf, type Path, stringOrEmpty, valueAt } from "./data.ts";
+
+/** One YAML document or JSON value of a file. */
+export interface DocumentSource extends TextFile {
+  readonly firstLine: number;
+}
 
 /** A document, and its meaning to kubectl and Helm. */
 export interface Manifest extends DocumentSource {
@@ -11,6 +15,14 @@ export interface Manifest extends DocumentSource {
   readonly offset: number;
   readonly data: unknown;
 }
+
+export const MAX_FILE_BYTES = 12 * 2 ** 20;
+
+/** The data and the edits of every document are held until all are proved. */
+export const MAX_DOCUMENTS = 40_000;
+
+/** To edit a document, pin holds all of its tokens, at several hundred bytes each. */
+export const MAX_DOCUMENT_TOKENS = 400_000;
 
 /** Kinds that hold no pod, and may be large. */
 const BULK_KINDS = ["ConfigMap", "Secret", "CustomResourceDefinition"];
@@ -23,7 +35,7 @@ export function parseManifests(text: string, file: string): Manifest[] {
   }
   let nextLine = 1;
   const sources = starts.map((offset, index) => {
-    const source = { file, text: text.slice(offset, starts[index + 1]), firstLine: nextLine, offset };
+    const source = { name: file, text: text.slice(offset, starts[index + 1]), firstLine: nextLine, offset };
     nextLine += countLineBreaks(source.text);
     return source;
   });
@@ -34,7 +46,47 @@ export function parseManifests(text: string, file: string): Manifest[] {
     const remedy = "move it to a file of its own, or split a List into its items, as jq '.items[]' does";
     throw new UsageError(`${file}:${source.firstLine}: this document is over pin's limit of ${limit}; ${remedy}`);
   });
-  return readable.map((source) => ({ ...source, data: dataOf(source) }));
+  return readable.map((source) => ({ ...source, data: dataOf(readDocument(source)) }));
+}
+
+export function readDocument(source: DocumentSource, options?: ReadOptions): Tree {
+  const [tree, another] = readYaml(source, options);
+  if (another) throw new UsageError(`${source.name}:${another.line}: start this document with a line of ---`);
+  return tree ?? { kind: "empty", line: source.firstLine };
+}
+
+/** `file:line` of the value at a path, or of the nearest one above it. It reads the document again, so keep it for errors. */
+export function locationOf(manifest: Manifest, path: Path): string {
+  let tree = readDocument(manifest);
+  for (const step of path) {
+    const child = childOf(tree, step);
+    if (!child) break;
+    tree = child;
+  }
+  return `${manifest.name}:${tree.line}`;
+}
+
+function childOf(tree: Tree, step: string | number): Tree | undefined {
+  if (tree.kind === "list") return tree.items[Number(step)];
+  return tree.kind === "map" ? tree.fields.get(String(step)) : undefined;
+}
+
+/** Keys, values, punctuation, runs of spaces, comments and line breaks count, and so none is shorter than a character. */
+function hasTooManyTokens(document: string): boolean {
+  if (document.length <= MAX_DOCUMENT_TOKENS) return false;
+  let count = 0;
+  for (const { source } of tokensOf(document)) {
+    // The parser builds a double-quoted string a character at a time, and any other a line at a time.
+    count += Math.max(1, source.startsWith('"') ? source.length >> 3 : countLineBreaks(source));
+    if (count > MAX_DOCUMENT_TOKENS) return true;
+  }
+  return false;
+}
+
+function countLineBreaks(text: string): number {
+  let count = 0;
+  for (let at = text.indexOf("\n"); at >= 0; at = text.indexOf("\n", at + 1)) count++;
+  return count;
 }
 
 /** Without the YAML parser, for a document that is too large for it. */
@@ -46,11 +98,6 @@ function kindOf(document: string): string {
   }
 }
 
-export function dataOf(source: DocumentSource): unknown {
-  const { root, meaningOf } = parseTree(source);
-  return meaningOf(root);
-}
-
 /** kubectl too cuts YAML at each `---`, and takes JSON objects one after another, as jq prints them. */
 function documentStarts(text: string): number[] {
   return /^\s*\{\s*"/.test(text) && !/^---/m.test(text) ? jsonStarts(text) : yamlStarts(text);
@@ -58,7 +105,8 @@ function documentStarts(text: string): number[] {
 
 function jsonStarts(text: string): number[] {
   const starts: number[] = [];
-  let [depth, inString] = [0, false];
+  let depth = 0;
+  let inString = false;
   for (const { 0: token, index } of text.matchAll(/\\.|["{}]/g)) {
     if (token === '"') inString = !inString;
     if (inString) continue;
@@ -78,17 +126,4 @@ function yamlStarts(text: string): number[] {
     else if (start > 0) starts.push(start);
   }
   return starts;
-}
-
-/** `file:line` of the value at a path, or of the nearest one above it that is written out. It parses: keep it for errors. */
-export function locationOf(manifest: Manifest, path: Path): string {
-  const { root, keyOf } = parseTree(manifest);
-  let node = root;
-  let offset = node?.range[0] ?? 0;
-  for (const step of path) {
-    const entry = isMap(node) ? node.items.find((each) => keyOf(each) === step) : undefined;
-    node = (isSeq(node) ? node.items[Number(step)] : entry?.value) ?? null;
-    offset = (entry?.key ?? node)?.range[0] ?? offset;
-  }
-  return placeAt(manifest, offset);
 }

@@ -1,6 +1,6 @@
 import { isMap, isScalar, isSeq, type ParsedNode } from "yaml";
 import { hasEntries, isMapping, plainValue, Verbatim } from "./data.ts";
-import { columnOf, type Lines } from "./lines.ts";
+import { columnOf, type Lines } from "./layout.ts";
 
 /** The habits of a document, for new text to copy. */
 export interface Style {

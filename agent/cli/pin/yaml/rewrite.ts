@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
 import { isAlias, isMap, isScalar, isSeq, type ParsedNode, type YAMLMap } from "yaml";
 import { Failure, UsageError } from "../../../core/text/errors.ts";
-import { hasEntries, isMapping, type Mapping, valueAt } from "./data.ts";
-import { Lines } from "./lines.ts";
-import { dataOf, locationOf, type Manifest } from "./manifest.ts";
+import { isMerge } from "../../../core/text/yaml-tree.ts";
+import { dataOf, hasEntries, isMapping, type Mapping, valueAt } from "./data.ts";
+import { Lines, layoutOf } from "./layout.ts";
+import { locationOf, type Manifest, readDocument } from "./manifest.ts";
 import { styleOf } from "./render.ts";
 import { applySplices, complete, extend, fill, replace, type Splice, type YamlCollection } from "./splice.ts";
-import { inherited, isMerge, parseTree } from "./tree.ts";
 
 export interface Rewrite {
   readonly splices: readonly Splice[];
@@ -27,7 +27,7 @@ export function rewrite(manifest: Manifest, wanted: unknown): Rewrite {
 /** The proof of an edit: the text is one valid document, with no key twice, that means just this. */
 export function readsAs(manifest: Manifest, text: string, wanted: unknown): boolean {
   try {
-    return isDeepStrictEqual(dataOf({ ...manifest, text }), wanted);
+    return isDeepStrictEqual(dataOf(readDocument({ ...manifest, text })), wanted);
   } catch (error) {
     if (error instanceof UsageError) return false;
     throw error;
@@ -35,8 +35,8 @@ export function readsAs(manifest: Manifest, text: string, wanted: unknown): bool
 }
 
 function plan(manifest: Manifest, wantedRoot: unknown): Rewrite {
-  const { text, file, firstLine } = manifest;
-  const { root, meaningOf, keyOf } = parseTree(manifest);
+  const { text, name: file, firstLine } = manifest;
+  const { root, meaningOf, keyOf, mergedBy } = layoutOf(manifest);
   const lines = new Lines(text);
   const page = { text, lines, style: styleOf(root, lines) };
   if (!root || (isScalar(root) && root.source === "")) return { splices: [fill(page, wantedRoot)], notes: [] };
@@ -62,8 +62,8 @@ function plan(manifest: Manifest, wantedRoot: unknown): Rewrite {
     const written = new Set(node.items.map(keyOf));
     const given = new Map<string, unknown>();
     const lastMergeOf = new Map<string, number>();
-    for (const { key, value } of node.items.filter(isMerge)) {
-      for (const name of Object.keys(inherited(meaningOf(value)) ?? {})) lastMergeOf.set(name, key.range[0]);
+    for (const entry of node.items.filter(isMerge)) {
+      for (const name of mergedBy(entry).keys()) lastMergeOf.set(name, entry.key.range[0]);
     }
     for (const entry of node.items) {
       if (entry.key.anchor) anchors.set(entry.key.anchor, meaningOf(entry.key));
@@ -72,12 +72,13 @@ function plan(manifest: Manifest, wantedRoot: unknown): Rewrite {
       if (!entry.value) {
         if (value !== null) splices.push(complete(page, entry, value));
       } else if (isMerge(entry)) {
+        // A merged anchor that is edited may stay an alias, if its new fields suit this mapping too.
         const edited = isAlias(entry.value) ? anchors.get(entry.value.source) : undefined;
         const suits = ([key, each]: [string, unknown]): boolean =>
           written.has(key) || isDeepStrictEqual(each, valueAt(wanted, [key]));
-        const merged = isMapping(edited) && Object.entries(edited).every(suits) ? edited : meaningOf(entry.value);
-        visit(entry.value, node, merged);
-        for (const [key, each] of Object.entries(inherited(merged) ?? {})) given.set(key, each);
+        const staysAlias = isMapping(edited) && Object.entries(edited).every(suits);
+        visit(entry.value, node, staysAlias ? edited : meaningOf(entry.value));
+        for (const [key, each] of staysAlias ? Object.entries(edited) : mergedBy(entry)) given.set(key, each);
       } else {
         visit(entry.value, node, value);
       }

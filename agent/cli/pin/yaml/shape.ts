@@ -2,9 +2,8 @@ import { PREFERRED, REQUIRED } from "../../../core/kube/types.ts";
 import { didYouMean } from "../../../core/text/compare.ts";
 import { UsageError } from "../../../core/text/errors.ts";
 import { quoted } from "../../../core/text/printable.ts";
-import { isMapping, type Path, Unfilled, Verbatim, valueAt } from "./data.ts";
+import { formatPath, isMapping, type Path, Unfilled, Verbatim, valueAt } from "./data.ts";
 import { locationOf, type Manifest } from "./manifest.ts";
-import { formatPath } from "./path.ts";
 
 /** A string, any value, one of some words, a list, or a mapping in which `*` stands for every other key. */
 export type Shape = "string" | "any" | Set<string> | readonly [Shape] | { readonly [key: string]: Shape };

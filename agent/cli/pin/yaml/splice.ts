@@ -1,8 +1,8 @@
 import { isMap, isSeq, type ParsedNode, type YAMLMap, type YAMLSeq } from "yaml";
+import { isMerge, type YamlPair } from "../../../core/text/yaml-tree.ts";
 import { hasEntries } from "./data.ts";
-import { columnOf, type Lines, lastNodeOf } from "./lines.ts";
+import { columnOf, type Lines, lastNodeOf } from "./layout.ts";
 import { blockLines, inline, inlineEntries, nestedLines, type Style, spreadEntries, spreadLines } from "./render.ts";
-import { isMerge, type YamlPair } from "./tree.ts";
 
 export interface Splice {
   readonly start: number;

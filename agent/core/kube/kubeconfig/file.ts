@@ -12,9 +12,8 @@ import {
 } from "node:fs";
 import { dirname } from "node:path";
 import { type Document, isMap, LineCounter, parseDocument, type Scalar, visit, type YAMLMap } from "yaml";
-import { decodeText } from "../../text/decode.ts";
+import { decodeText, withPlainSpacing } from "../../text/decode.ts";
 import { codeOf, messageOf, UsageError } from "../../text/errors.ts";
-import { withPlainSpacing } from "../../text/spacing.ts";
 import { asList, asMap, asText, isKubeconfigMap, type KubeconfigMap } from "./fields.ts";
 
 // Some hold hundreds of clusters, each with its certificates.

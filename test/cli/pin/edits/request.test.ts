@@ -21,7 +21,10 @@ test.each([
 ])("resources of %j, asked for %i, become %j, and nothing else changes", (before, count, resources) => {
   const { text } = request(podWith(before), {}, count);
   expect(load(text).spec).toEqual({ containers: [{ ...app, resources }] });
-  expect(request(text, {}, count)).toMatchObject({ text, notes: [expect.stringContaining("pod/p already requests")] });
+  expect(request(text, {}, count)).toMatchObject({
+    text,
+    notes: expect.arrayContaining([expect.stringContaining("pod/p already requests")]),
+  });
 });
 
 test("with several containers it asks which, and an init container needs its name", () => {
@@ -37,9 +40,9 @@ test("with several containers it asks which, and an init container needs its nam
     { ...side, resources: { limits } },
   ]);
   expect(load(request(text, { container: "init" }).text).spec.initContainers[0].resources).toEqual({ limits });
-  expect(request(pod({ containers: [app], initContainers: [init] })).notes).toEqual([
+  expect(request(pod({ containers: [app], initContainers: [init] })).notes[0]).toBe(
     "pod/p now requests hwlabel/zigbee in container app",
-  ]);
+  );
   expect(request(request(text, { container: "side" }).text, { container: "app" }).notes[1]).toContain(
     "container side requests hwlabel/zigbee too",
   );
@@ -50,7 +53,7 @@ test("a container that shares its resources through an anchor gets the device al
     `kind: Pod\nspec:\n  containers:\n  - {name: a, image: a, resources: &same ${first}}\n  - {name: b, image: b, resources: ${second}}\n`;
   const { text, notes } = request(containers("{limits: {cpu: 1}}", "*same"), { container: "a" });
   expect(text).toBe(containers("{limits: {cpu: 1, hwlabel/zigbee: 1}}", "{limits: {cpu: 1}}"));
-  expect(notes[1]).toMatch(/^app.yaml:5: \*same is written out/);
+  expect(notes.at(-1)).toMatch(/^app.yaml:5: \*same is written out/);
 });
 
 test.each([

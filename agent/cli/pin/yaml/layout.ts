@@ -1,4 +1,41 @@
-import { isMap, isScalar, isSeq, LineCounter, type Pair, type ParsedNode } from "yaml";
+// Where things stand in a document's text, which only an edit needs to know.
+import { isMap, isScalar, isSeq, LineCounter, type ParsedNode } from "yaml";
+import { mergedFields, type Tree, type YamlPair } from "../../../core/text/yaml-tree.ts";
+import { dataOf } from "./data.ts";
+import { type DocumentSource, readDocument } from "./manifest.ts";
+
+/** A document's nodes, with what the reader made of each. It is far larger than the text, so none is kept. */
+export interface Layout {
+  readonly root: ParsedNode | null;
+  readonly meaningOf: (node: ParsedNode | null) => unknown;
+  /** An entry's key, which may be written as an alias. */
+  readonly keyOf: (entry: YamlPair) => string;
+  /** The fields that a `<<` entry brings in. */
+  readonly mergedBy: (entry: YamlPair) => Map<string, unknown>;
+}
+
+export function layoutOf(source: DocumentSource): Layout {
+  const trees = new Map<ParsedNode | null, Tree>();
+  const converted = new Map<Tree, unknown>();
+  let root: ParsedNode | null = null;
+  const onNode = (node: ParsedNode, tree: Tree): void => {
+    trees.set(node, tree);
+    // The root is the last node to be finished.
+    root = node;
+  };
+  readDocument(source, { lexemesPerBatch: Number.POSITIVE_INFINITY, onNode });
+  const treeOf = (node: ParsedNode | null): Tree => trees.get(node) ?? { kind: "empty", line: source.firstLine };
+  return {
+    root,
+    meaningOf: (node) => dataOf(treeOf(node), converted),
+    keyOf: ({ key }) => {
+      const tree = treeOf(key);
+      return tree.kind === "text" ? tree.text : "";
+    },
+    mergedBy: ({ value }) =>
+      new Map(Array.from(mergedFields(treeOf(value)) ?? [], ([name, field]) => [name, dataOf(field, converted)])),
+  };
+}
 
 /** A text with an index of its lines, since one line of JSON can hold thousands of workloads. */
 export class Lines {
@@ -54,17 +91,11 @@ export class Lines {
   }
 }
 
-export function countLineBreaks(text: string): number {
-  let count = 0;
-  for (let at = text.indexOf("\n"); at >= 0; at = text.indexOf("\n", at + 1)) count++;
-  return count;
-}
-
 /** The column of a block collection's keys or dashes. */
 export function columnOf({ srcToken }: ParsedNode): number {
   return srcToken && "indent" in srcToken ? srcToken.indent : 0;
 }
 
-export function lastNodeOf(item: Pair<ParsedNode, ParsedNode | null> | ParsedNode): ParsedNode {
+export function lastNodeOf(item: YamlPair | ParsedNode): ParsedNode {
   return "key" in item ? (item.value ?? item.key) : item;
 }
