@@ -13,8 +13,8 @@ export class DeviceMetrics implements Output {
   readonly #named: Gauge<"name">;
   readonly #arrivals: Counter<"name">;
   readonly #names = new Set<string>();
-  /** What the last complete scan found plugged in. */
-  #plugs: Set<string> | undefined;
+  /** What the last scan found plugged in, each with the name that it counts for. */
+  #plugs: Map<string, string> | undefined;
   #config: Config | undefined;
 
   constructor(status: Status) {
@@ -37,15 +37,16 @@ export class DeviceMetrics implements Output {
     const byBus = { usb: 0, pci: 0, subsystem: 0 };
     for (const { bus } of [...snapshot.devices.map(({ device }) => device), ...snapshot.excluded]) byBus[bus]++;
     for (const [bus, count] of Object.entries(byBus)) this.#devices.set({ bus }, count);
-    if (!snapshot.complete) return;
+    if (snapshot.unknown.wholeBus) return;
 
     const counts = countNames(snapshot);
     for (const name of counts.keys()) this.#track(name);
-    for (const name of this.#names) this.#named.set({ name }, counts.get(name) ?? 0);
+    for (const name of this.#names)
+      if (!snapshot.unknown.hasName(name)) this.#named.set({ name }, counts.get(name) ?? 0);
     this.#countArrivals(snapshot);
   }
 
-  #countArrivals({ devices, withFleeting }: Snapshot): void {
+  #countArrivals({ devices, unknown, withFleeting }: Snapshot): void {
     const present = new Set(devices.map(({ device }) => device));
     for (const found of this.#plugs ? (withFleeting?.devices ?? devices) : []) {
       for (const name of found.names) {
@@ -54,7 +55,10 @@ export class DeviceMetrics implements Output {
         this.#arrivals.inc({ name });
       }
     }
-    this.#plugs = new Set(devices.flatMap((found) => found.names.map((name) => plugOf(found, name))));
+    // A device whose name is unknown just now does not arrive anew once it can be read again.
+    const plugs = new Map([...(this.#plugs ?? [])].filter(([, name]) => unknown.hasName(name)));
+    for (const found of devices) for (const name of found.names) plugs.set(plugOf(found, name), name);
+    this.#plugs = plugs;
   }
 
   /** Forgets what is plugged in, so that a device that a new rule names does not count as an arrival. */

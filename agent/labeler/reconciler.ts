@@ -4,18 +4,18 @@ import type { Config } from "../core/config/config.ts";
 import type { Controls, Output } from "../core/daemon/output.ts";
 import type { Snapshot } from "../core/daemon/snapshot.ts";
 import type { UsbDevice } from "../core/devices/device.ts";
+import { HEALTH } from "../core/inventory/health.ts";
 import { ApiError } from "../core/kube/api-error.ts";
-import { backoffMs } from "../core/kube/backoff.ts";
+import { Backoff } from "../core/kube/backoff.ts";
 import type { Status } from "../core/telemetry/status.ts";
 import { messageOf } from "../core/text/errors.ts";
 import { Absences } from "./absences/absences.ts";
-import { type Clock, timingOf } from "./clock.ts";
-import { EventRecorder } from "./events/recorder.ts";
+import { EventRecorder } from "./events.ts";
+import { type Clock, earliest, timingOf } from "./grace.ts";
 import type { OwnNode } from "./own-node.ts";
-import { earliest } from "./plan/grace.ts";
 import type { NodeChanges } from "./plan/patch.ts";
 import { type PlanInput, Planner } from "./plan/planner.ts";
-import { NodeWriter } from "./write/writer.ts";
+import { HEALTH_PART, NodeWriter } from "./writer.ts";
 
 /** Keeps the Node's labels, annotations and Events in step with the latest snapshot. */
 export class NodeReconciler implements Output {
@@ -28,12 +28,15 @@ export class NodeReconciler implements Output {
   #latest: { readonly snapshot: Snapshot; readonly config: Config } | undefined;
   /** The latest plan, until a request makes it stale. */
   #changes: NodeChanges | undefined;
-  #backoff: { readonly failures: number; readonly error: unknown; retryAt: number } | undefined;
+  readonly #backoff = new Backoff();
+  /** The last request failed for an unreachable server or a missing Node, and not with an error reply. */
+  #unreachable = false;
 
   constructor(
     private readonly node: OwnNode,
     private readonly status: Status,
     private readonly clock: Clock,
+    private readonly inPod = false,
   ) {
     this.#events = new EventRecorder(node, status, clock, {
       requeue: () => this.#controls?.requeue(),
@@ -96,8 +99,8 @@ export class NodeReconciler implements Output {
   }
 
   async reconcile(): Promise<number | undefined> {
-    const mayWrite = this.clock.now() >= (this.#backoff?.retryAt ?? 0);
-    return earliest([mayWrite ? await this.#syncOrBackOff() : this.#backoff?.retryAt, this.#events.flush()]);
+    const syncAt = this.#backoff.isWaiting(this.clock.now()) ? this.#backoff.retryAt : await this.#syncOrBackOff();
+    return earliest([syncAt, this.#events.flush()]);
   }
 
   /** Writes one snapshot, and throws if a request fails. Gives the server's reason for each part that it denied. */
@@ -110,22 +113,24 @@ export class NodeReconciler implements Output {
   async #syncOrBackOff(): Promise<number | undefined> {
     try {
       const waitMs = await this.#sync();
-      this.#backoff = undefined;
+      this.#backoff.reset();
+      this.#unreachable = false;
       this.status.logOnce("api", "error", []);
       return waitMs > 0 ? this.clock.now() + waitMs : this.#writer.denials.retryAt;
     } catch (error) {
-      const failures = (this.#backoff?.failures ?? 0) + 1;
-      this.#backoff = { failures, error, retryAt: this.clock.now() + backoffMs(failures, error) };
+      this.#unreachable = !(error instanceof ApiError);
+      // The Node may still say that all is well, so only the probe can say otherwise.
+      this.status.ready = false;
       this.status.countError("api");
       this.status.logOnce("api", "error", [messageOf(error)]);
-      return this.#backoff.retryAt;
+      return this.#backoff.fail(this.clock.now(), error);
     }
   }
 
-  /** Cuts the backoff short if it was for an unreachable server or a missing Node, and not for an error reply. */
+  /** Is called when the server answers again. A server that had replied with an error still gets its whole backoff. */
   #retryIfUnreachable(): void {
-    if (!this.#backoff || this.#backoff.error instanceof ApiError) return;
-    this.#backoff.retryAt = 0;
+    if (!this.#unreachable) return;
+    this.#backoff.cutShort();
     void this.#controls?.rescan();
   }
 
@@ -142,7 +147,8 @@ export class NodeReconciler implements Output {
       if (!changes) throw this.node.notFoundError();
       const waitMs = await this.#writer.sendNext(changes);
       this.#changes = undefined;
-      if (waitMs === "sent" || snapshot !== this.#latest.snapshot) continue;
+      const hasNewProblem = this.#writer.reportDenials();
+      if (waitMs === "sent" || hasNewProblem || snapshot !== this.#latest.snapshot) continue;
       this.#report(changes, snapshot, waitMs === 0);
       return waitMs;
     }
@@ -166,16 +172,30 @@ export class NodeReconciler implements Output {
 
   #planInput(snapshot: Snapshot, config: Config): PlanInput | undefined {
     const node = this.node.metadata;
-    return node && { node, snapshot, config, absent: this.#absences, timing: timingOf(snapshot, config, this.clock) };
+    if (!node) return undefined;
+    const { heldNames, departures, shortfalls } = this.#absences;
+    return {
+      node,
+      snapshot,
+      config,
+      timing: timingOf(snapshot, config, this.clock),
+      heldNames,
+      unknown: this.#absences.unknownIn(snapshot),
+      departures,
+      shortfalls,
+      problems: this.status.problems,
+      inPod: this.inPod,
+    };
   }
 
   #report(changes: NodeChanges, snapshot: Snapshot, upToDate: boolean): void {
     const { status } = this;
     status.logOnce("plan", "warn", changes.warnings);
-    this.#writer.reportDenials();
-    if (!changes.complete || !(upToDate || this.#writer.denials.searching)) return;
-    if (!status.ready) status.log.info({ labels: snapshot.labels.size }, "labels are up to date");
-    status.ready = true;
-    this.#gauges.lastSuccess.set(Math.floor(Date.now() / 1000));
+    const { denied, searching } = this.#writer.denials;
+    if (!changes.complete || !(upToDate || searching)) return;
+    const isHealthOutdated = denied.has(HEALTH_PART) && this.node.metadata?.annotations?.[HEALTH] !== undefined;
+    if (!status.ready && !isHealthOutdated) status.log.info({ labels: snapshot.labels.size }, "labels are up to date");
+    status.ready = !isHealthOutdated;
+    if (snapshot.complete) this.#gauges.lastSuccess.set(Math.floor(Date.now() / 1000));
   }
 }

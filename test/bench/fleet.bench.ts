@@ -8,7 +8,7 @@ import { Scanner } from "../../agent/core/devices/scanner.ts";
 import { connectToCluster } from "../../agent/core/kube/client.ts";
 import { createLogger } from "../../agent/core/telemetry/logger.ts";
 import { Status } from "../../agent/core/telemetry/status.ts";
-import { hostClock } from "../../agent/labeler/clock.ts";
+import { hostClock } from "../../agent/labeler/grace.ts";
 import { OwnNode } from "../../agent/labeler/own-node.ts";
 import { NodeReconciler } from "../../agent/labeler/reconciler.ts";
 import { createRule, defineDeviceRules, READ_RULES } from "../core/config/device-rules/objects.ts";

@@ -95,6 +95,9 @@ describe("an expectation", () => {
     await world.see(STICK, usb("abcd:0001", { port: "1-3" }));
     expect(ofDevices()).toEqual([...ofStick, "hwlabel/usb.abcd.0001", "hwlabel/usb.abcd.0001.count"]);
     expect(Object.keys(world.labels)).toHaveLength(256);
+
+    expect(world.health.problems).toEqual([{ cause: "label-limit", message: expect.stringMatching(/^left out 749 /) }]);
+    expect(world.health.missing).toHaveLength(100);
   });
 
   test("that was met again while no agent ran is announced by the next", async () => {
@@ -207,4 +210,32 @@ describe("a departure", () => {
     expect(departures(world)[0].entry.productId).toBe("1098");
     expect(JSON.stringify(JSON.parse(annotation(world)).departures).length).toBeLessThanOrEqual(4096);
   });
+});
+
+test("at the label limit the Node's health lists the missing device, through a restart too", async () => {
+  const rules = Array.from({ length: 128 }, (_, n) => ({ name: `name-${n}`, match: { usb: "abcd:0001" } }));
+  const world = await simulate(JSON.stringify({ rules, expect: ["zigbee"] }));
+  await world.see(usb("abcd:0001"));
+  await world.wait(16_000);
+  world.restart();
+  await world.wake();
+  expect(world.labels).not.toHaveProperty(["hwlabel/zigbee.missing"]);
+  expect(world.health).toMatchObject({
+    problems: [{ cause: "label-limit" }],
+    missing: [{ name: "zigbee", expected: 1, present: 0 }],
+  });
+  expect([world.writes.length, shortfallEvents(world).length]).toEqual([2, 1]);
+});
+
+test("the agent is not ready while it cannot write a change", async () => {
+  const world = await simulate();
+  await world.see(STICK);
+  world.api = "down";
+  await world.wait(600_000);
+  expect(world.status.ready).toBe(true);
+  await world.see(STICK, usb("abcd:0001"));
+  expect(world.status.ready).toBe(false);
+  world.api = "up";
+  await world.wait(60_000);
+  expect(world.status.ready).toBe(true);
 });

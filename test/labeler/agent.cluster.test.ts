@@ -6,6 +6,7 @@ import { scratchDir, scratchFile } from "../support/scratch.ts";
 import { waitFor } from "../support/wait.ts";
 
 const cluster = useControlPlane();
+const POLL = { timeout: 60_000 };
 
 test("a fresh Node takes one write, and a stop, a kill, a restart and idling take none", async () => {
   const machine = await createMachine(cluster, { zone: "attic" });
@@ -56,7 +57,8 @@ test("with the annotation off, a change of port writes nothing at all", async ()
   machine.sysfs.plugUsb("2-4", ADAPTER);
   await agent.passes();
   expect(await machine.writes()).toHaveLength(1);
-  expect(Object.keys(await machine.annotations())).toEqual(["hwlabel/owned"]);
+  expect(Object.keys(await machine.annotations())).toEqual(["hwlabel/health", "hwlabel/owned"]);
+  expect(await machine.problems()).toEqual([]);
 });
 
 test("the grace timer alone removes a label, in one write, and other keys under the prefix stay", async () => {
@@ -99,7 +101,10 @@ test("over an empty sysfs no label goes, and the agent says why and is alive but
   const agent = machine.start(["--removal-grace=0", "--listen=127.0.0.1:0"]);
   await agent.waitForLog(/is not a sysfs/);
   await agent.passes();
-  expect(await machine.writes()).toHaveLength(1);
+  const [, ...later] = await machine.writes();
+  expect(later.map(({ body }) => body.metadata)).toEqual([
+    { labels: {}, annotations: { "hwlabel/health": expect.stringContaining("is not a sysfs") } },
+  ]);
   expect([(await agent.get("/healthz")).status, (await agent.get("/readyz")).status]).toEqual([200, 503]);
 
   renameSync(`${root}.away`, root);
@@ -190,13 +195,16 @@ test("a config is picked up as a ConfigMap swaps it, and a broken one leaves the
 
   publish("rules:\n- {name: meter, match: {usb: 0403}}\n");
   await agent.waitForLog(/last good one stays.*config\.yaml:2: rules\[0\]\.match\.usb/);
+  await expect.poll(machine.problems, POLL).toEqual([expect.stringMatching(/^config: .*config\.yaml:2/)]);
   publish(`rules:\n${idle.replace("0001", "0002")}${meter}`);
   await waitFor(
     "the second reload",
     () => agent.logs().filter((line) => line.msg === "reloaded the config").length === 2,
   );
   await agent.passes();
-  expect(await machine.writes()).toHaveLength(2);
+  // The last two say that the config is broken, and that all is well again.
+  expect((await machine.writes()).map(({ body }) => Object.keys(body.metadata.labels).length)).toEqual([2, 2, 0, 0]);
+  expect(await machine.problems()).toEqual([]);
 
   publish("prefix: example.com\n");
   await machine.hasLabels({ "example.com/usb.0403.6001": "true", "example.com/usb.0403.6001.count": "1" });

@@ -23,6 +23,10 @@ test("with 100 labels denied, the others get through at once, and the search kee
   for (const [index, at] of world.requests.slice(1).entries()) expect(index).toBeLessThan(20 + (at - start) / 1000);
   expect(await world.status.registry.metrics()).toContain("hwlabel_denied_labels 100\n");
 
+  expect(world.health.problems).toEqual([
+    { cause: "denied", message: expect.stringMatching(/example\.com\/key-.*: no$/) },
+  ]);
+
   const searched = world.requests.length;
   await world.see(METER, usb("abcd:0001", { port: "1-2" }), usb("abcd:0002", { port: "1-3" }));
   expect(world.requests.length - searched, "known denials are not searched again").toBe(1);
@@ -32,4 +36,5 @@ test("with 100 labels denied, the others get through at once, and the search kee
   world.deny = () => undefined;
   await world.wait(1_200_000);
   expect(Object.keys(world.labels)).toEqual(expect.arrayContaining(DENIED));
+  expect(world.health.problems).toEqual([]);
 });

@@ -96,23 +96,27 @@ test.each([
   ["would hang", (path: string) => execFileSync("mkfifo", [path])],
   ["fails", (path: string) => execFileSync("mkdir", [path])],
   ["returns a megabyte", (path: string) => writeFileSync(path, "a".repeat(1 << 20))],
-])("while a sysfs read %s, labels are added and none removed", async (_how, spoil) => {
+])("while a sysfs read %s, that device keeps its labels, and the others' come and go", async (_how, spoil) => {
   const machine = await createMachine(cluster);
   machine.sysfs.plugUsb("1-3", { id: "abcd:0001" });
   await machine.once("--serials");
-  const before = await machine.labels();
   machine.sysfs.remove("devices/usb/1-1/serial");
   spoil(`${machine.sysfs.root}/devices/usb/1-1/serial`);
   machine.sysfs.unplugUsb("1-3");
   machine.sysfs.plugUsb("1-2", SENSOR);
   const agent = machine.start(["--serials", "--removal-grace=0"]);
   await agent.waitForLog(/incomplete scan.*1-1\/serial/);
-  await machine.hasLabels({ ...before, ...SENSOR_LABELS });
+  const labels = { ...BOTH, "hwlabel/usb.0403.6001.serial.A50285BI": "true" };
+  await machine.hasLabels(labels);
+  expect(await machine.problems()).toEqual([expect.stringMatching(/^scan: .*1-1\/serial/)]);
 
   machine.sysfs.remove("devices/usb/1-1/serial");
   machine.sysfs.write("devices/usb/1-1", { serial: ADAPTER.serial });
-  await waitFor("a complete scan", async () => !("hwlabel/usb.abcd.0001" in (await machine.labels())));
-  await machine.hasLabels({ ...BOTH, "hwlabel/usb.0403.6001.serial.A50285BI": "true" });
+  await waitFor("a complete scan", async () => (await machine.problems())?.length === 0);
+  expect([await machine.labels(), await machine.removed()]).toEqual([
+    labels,
+    ["hwlabel/usb.abcd.0001", "hwlabel/usb.abcd.0001.count"],
+  ]);
 });
 
 test("a device that flaps many times a second, in the middle of scans, causes no write", async () => {

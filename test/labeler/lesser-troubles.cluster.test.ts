@@ -33,8 +33,8 @@ test("while a patch is stalled in the API server, the metrics show every plug", 
 });
 
 test.each([
-  ["either annotation but not both", 260, ["filler", "hwlabel/owned"], /no room for hwlabel\/devices/],
-  ["neither annotation", 20, ["filler"], /no room for hwlabel\/owned/],
+  ["only the small annotations", 260, ["filler", "hwlabel/health", "hwlabel/owned"], /no room for hwlabel\/devices/],
+  ["no annotation", 20, ["filler"], /no room for hwlabel\/owned/],
 ])("a Node with room for %s gets its labels, and the agent says so once", async (_what, room, kept, warning) => {
   const machine = await createMachine(cluster);
   await machine.edit({ annotations: { filler: "a".repeat(256 * 1024 - room) } });
@@ -46,7 +46,7 @@ test.each([
   expect([Object.keys(await machine.annotations()), timesSaid(agent, warning)]).toEqual([kept, 1]);
 
   await machine.edit({ annotations: { filler: null } });
-  await waitFor("both annotations", async () => Object.keys(await machine.annotations()).length === 2);
+  await waitFor("all annotations", async () => Object.keys(await machine.annotations()).length === 3);
 });
 
 test.each(["closed", "on a full disk", "never read"])("with standard error %s, the agent goes on", async (how) => {

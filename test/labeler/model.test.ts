@@ -1,14 +1,22 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import type { Device } from "../../agent/core/devices/device.ts";
-import { applyPatch } from "../../agent/labeler/dry-run-node.ts";
+import type { Scan, UsbDevice } from "../../agent/core/devices/device.ts";
+import { applyPatch } from "../../agent/labeler/own-node.ts";
 import { configFrom, usb } from "../support/devices.ts";
 import { Simulation } from "./simulation.ts";
 
 const GRACE_MS = 15_000;
 const BOOT_GRACE_MS = 120_000;
 const IDS = ["aaaa:0001", "aaaa:0002", "bbbb:0001"];
-const KEYS = IDS.map((id) => `hwlabel/usb.${id.replace(":", ".")}`).flatMap((key) => [key, `${key}.count`]);
+const CONFIG = `rules:
+- {name: fast, match: {usb: "aaaa:*", attributes: {speed: "480"}}}
+- {name: absent, match: [{subsystem: odd}, {pci: "*"}]}`;
+const keysOf = (name: string) => [`hwlabel/${name}`, `hwlabel/${name}.count`];
+const KEYS = ["fast", ...IDS.map((id) => `usb.${id.replace(":", ".")}`)].flatMap(keysOf);
+const FAULTS = ["everything", "usb", "pci", "subsystem", "strings", "attribute"] as const;
+/** What scans cannot read. The last two kinds are of the device on one port. */
+type Fault = { readonly of: (typeof FAULTS)[number] | "nothing"; readonly port: string };
+const NO_FAULT: Fault = { of: "nothing", port: "" };
 const FOREIGN = ["zone", "hwlabel/by-hand", "hwlabel/usb.cccc.0001"];
 
 const kind = <Name extends string, Fields extends object>(
@@ -25,36 +33,65 @@ const STEP = fc.oneof(
   kind("plug", 8, { port, id: fc.constantFrom(...IDS) }),
   kind("unplug", 8, { port }),
   kind("wait", 14, { ms: fc.constantFrom(100, 1000, 7000, 14_900, 16_000, 61_000) }),
-  kind("scans", 3, { failing: mostly(false, true) }),
+  kind("scans", 4, { of: fc.oneof(fc.constant(NO_FAULT.of), fc.constantFrom(...FAULTS)), port }),
   kind("api", 3, { state: mostly<Simulation["api"]>("up", "down", "losing-replies") }),
   kind("watch", 3, { lagging: mostly(false, true) }),
   kind("restart", 2, { reboot: mostly(false, true) }),
   kind("foreign", 2, { key: fc.constantFrom(...FOREIGN), value: fc.constantFrom("a", "b", null) }),
   kind("drift", 2, { key: fc.constantFrom(...KEYS), value: fc.constantFrom("junk", null) }),
   kind("annotation", 1, {
-    key: fc.constantFrom("hwlabel/owned", "hwlabel/devices"),
+    key: fc.constantFrom("hwlabel/owned", "hwlabel/devices", "hwlabel/health"),
     value: fc.constantFrom("{", null),
   }),
   kind("node", 1, { exists: mostly(true, false) }),
-  kind("settle", 2, {}),
+  kind("settle", 2, { mendsScans: fc.boolean() }),
 );
 type Step = typeof STEP extends fc.Arbitrary<infer T> ? T : never;
 
 /** Worked out here, apart from the agent's code. */
-function labelsOf(devices: Device[]) {
+function labelsOf(devices: readonly UsbDevice[]) {
   const labels: Record<string, string> = {};
-  for (const device of devices) {
-    const key = device.bus === "usb" ? `hwlabel/usb.${device.vendorId}.${device.productId}` : "";
-    Object.assign(labels, { [key]: "true", [`${key}.count`]: String(Number(labels[`${key}.count`] ?? 0) + 1) });
+  for (const { vendorId, productId, attributes } of devices) {
+    const names = [`usb.${vendorId}.${productId}`, ...(vendorId === "aaaa" && attributes?.size ? ["fast"] : [])];
+    for (const [key, count] of names.map(keysOf))
+      Object.assign(labels, { [key]: "true", [count]: String(Number(labels[count] ?? 0) + 1) });
   }
   return labels;
+}
+
+function scanOf(devices: UsbDevice[], { of, port }: Fault): Scan<UsbDevice> {
+  const problems = ["unreadable"];
+  if (of === "everything") return { devices: [...devices], problems };
+  if (of === "usb") return { devices: [], problems, unread: [{ bus: of }] };
+  if (of === "pci") return { devices: [...devices], problems, unread: [{ bus: of }] };
+  if (of === "subsystem") return { devices: [...devices], problems, unread: [{ bus: of, subsystem: "odd" }] };
+  if (of === "nothing" || !devices.some((device) => device.port === port))
+    return { devices: [...devices], problems: [] };
+  const lost = of === "strings" ? { partial: true, interfaceClasses: [] } : { unreadAttributes: ["speed"] };
+  return {
+    devices: devices.map((device) => (device.port === port ? { ...device, ...lost, attributes: new Map() } : device)),
+    problems,
+    unread: [{ bus: "usb", place: port }],
+  };
+}
+
+/** The labels that depend on what cannot be read. */
+function unknownKeys(devices: UsbDevice[], { of, port }: Fault) {
+  if (of === "everything" || of === "usb") return KEYS;
+  const device = devices.find((device) => device.port === port);
+  if (!device || (of !== "strings" && of !== "attribute")) return [];
+  return [
+    ...(device.vendorId === "aaaa" ? keysOf("fast") : []),
+    ...(of === "strings" ? keysOf(`usb.${device.vendorId}.${device.productId}`) : []),
+  ];
 }
 
 const level = (value: string | null | undefined) => (value === "true" ? 1 : Number(value) || 0);
 
 class Model {
-  readonly seen = { removals: 0, settles: 0 };
-  #scans: { at: number; labels: Record<string, string>; complete: boolean }[] = [];
+  readonly seen = { removals: 0, removalsBesideFaults: 0, settles: 0 };
+  #fault = NO_FAULT;
+  #scans: { at: number; labels: Record<string, string>; unknown: string[] }[] = [];
   #starts: number[];
   #foreign: Record<string, string> = {};
   /** Keys that someone else's edit struck off the agent's list. */
@@ -64,8 +101,13 @@ class Model {
 
   constructor(readonly world: Simulation) {
     this.#starts = [world.now];
+    world.scan = () => scanOf(world.devices, this.#fault);
     world.onScan = () =>
-      this.#scans.push({ at: world.now, labels: labelsOf(world.devices), complete: world.problems.length === 0 });
+      this.#scans.push({
+        at: world.now,
+        labels: labelsOf(world.scan().devices),
+        unknown: unknownKeys(world.devices, this.#fault),
+      });
   }
 
   async run(step: Step) {
@@ -79,7 +121,7 @@ class Model {
     const foreign = Object.entries(world.labels).filter(([key]) => FOREIGN.includes(key));
     expect(Object.fromEntries(foreign), "only its own keys are touched").toEqual(this.#foreign);
     if (!wasCalm || !this.#isCalm()) return;
-    for (const [key, value] of Object.entries(labelsOf(world.devices))) {
+    for (const [key, value] of Object.entries(labelsOf(world.scan().devices))) {
       expect(level(world.labels[key]), `${key} is added, or repaired, at once`).toBeGreaterThanOrEqual(level(value));
     }
   }
@@ -97,14 +139,15 @@ class Model {
     };
     if (step.name === "plug" || step.name === "unplug")
       world.devices = world.devices.filter((device) => "port" in device && device.port !== step.port);
-    if (step.name === "plug") world.devices.push(usb(step.id, { port: step.port }));
+    if (step.name === "plug")
+      world.devices.push(usb(step.id, { port: step.port, attributes: new Map([["speed", "480"]]) }));
     if (step.name === "wait") await world.wait(step.ms);
-    if (step.name === "scans") world.problems = step.failing ? ["unreadable"] : [];
+    if (step.name === "scans") this.#fault = step;
     if (step.name === "api") world.api = step.state;
     if (step.name === "watch") world.frozen = step.lagging ? (world.frozen ?? { view: world.node }) : undefined;
     if (step.name === "restart") this.#restart(step.reboot);
     if (step.name === "drift" && step.key in world.labels) edit({ [step.key]: step.value });
-    if (step.name === "settle") await this.#settle();
+    if (step.name === "settle") await this.#settle(step.mendsScans);
     if (step.name === "foreign" && world.node) {
       edit({ [step.key]: step.value });
       this.#foreign = {
@@ -147,6 +190,7 @@ class Model {
       }
       if (level(value) >= level(before.labels?.[key])) continue;
       this.seen.removals++;
+      if (this.world.scan().problems.length > 0) this.seen.removalsBesideFaults++;
       const window = this.#scans
         .slice(
           Math.max(
@@ -156,7 +200,7 @@ class Model {
         )
         .filter((scan) => scan.at < at);
       for (const scan of window) {
-        expect(scan.complete, `${key} goes only on complete scans`).toBe(true);
+        expect(scan.unknown, `${key} goes only while it is known`).not.toContain(key);
         expect(level(scan.labels[key]), `${key} was missed for the whole grace`).toBeLessThanOrEqual(level(value));
       }
       expect(
@@ -167,18 +211,24 @@ class Model {
     }
   }
 
-  /** With every fault lifted the labels come right, and then neither time nor a restart causes a write. */
-  async #settle() {
+  /** With the API server back, each label that is known comes right, and then neither time nor a restart causes a write. */
+  async #settle(mendsScans: boolean) {
     const { world } = this;
-    Object.assign(world, { api: "up", problems: [], frozen: undefined, node: world.node ?? { uid: `${world.now}` } });
+    if (mendsScans) this.#fault = NO_FAULT;
+    Object.assign(world, { api: "up", frozen: undefined, node: world.node ?? { uid: `${world.now}` } });
     await world.wake();
     await world.wait(200_000);
-    const wanted = labelsOf(world.devices);
-    const kept = Object.entries(world.labels).filter(
+    const unknown = unknownKeys(world.devices, this.#fault);
+    const known = (labels: object) => Object.entries(labels).filter(([key]) => !unknown.includes(key));
+    const wanted = Object.fromEntries(known(labelsOf(world.devices)));
+    const kept = known(world.labels).filter(
       ([key]) => key in wanted || !this.#disowned.has(key) || FOREIGN.includes(key),
     );
     expect(Object.fromEntries(kept)).toEqual({ ...this.#foreign, ...wanted });
-    expect(JSON.parse(world.node?.annotations?.["hwlabel/devices"] ?? "").devices).toHaveLength(world.devices.length);
+    const causes = world.health.problems.map(({ cause }) => cause);
+    expect(causes, "the Node says whether all is well").toEqual(world.scan().problems.map(() => "scan"));
+    if (unknown.length === 0 || this.#fault.of === "attribute")
+      expect(JSON.parse(world.node?.annotations?.["hwlabel/devices"] ?? "").devices).toHaveLength(world.devices.length);
     const requests = world.requests.length;
     await world.wait(3_600_000);
     expect(world.requests.length, "an idle hour costs no request").toBe(requests);
@@ -192,17 +242,19 @@ class Model {
 }
 
 test("the rules of the loop hold after each of 20,000 steps of plugs, faults, restarts and other people's edits", async () => {
-  const config = await configFrom();
-  const seen = { removals: 0, settles: 0 };
+  const config = await configFrom(CONFIG);
+  const seen = { removals: 0, removalsBesideFaults: 0, settles: 0 };
   await fc.assert(
     fc.asyncProperty(fc.array(STEP, { minLength: 200, maxLength: 200 }), async (steps) => {
       const model = new Model(new Simulation(config));
       await model.world.wake();
       for (const step of steps) await model.run(step);
       seen.removals += model.seen.removals;
+      seen.removalsBesideFaults += model.seen.removalsBesideFaults;
       seen.settles += model.seen.settles;
     }),
     { seed: 5, numRuns: 100, endOnFailure: true },
   );
   expect(Math.min(seen.removals, seen.settles)).toBeGreaterThan(500);
+  expect(seen.removalsBesideFaults).toBeGreaterThan(100);
 }, 240_000);

@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { type Inventory, parseInventory } from "../../agent/core/inventory/annotation.ts";
 import type { NodeMetadata } from "../../agent/core/kube/types.ts";
 import { formatOwned } from "../../agent/core/labels/ownership.ts";
-import { applyPatch } from "../../agent/labeler/dry-run-node.ts";
+import { applyPatch } from "../../agent/labeler/own-node.ts";
 import { planLabels } from "../../agent/labeler/plan/labels.ts";
 import { partsOf, patchFor } from "../../agent/labeler/plan/patch.ts";
 import { configFrom, pci, usb } from "../support/devices.ts";
@@ -117,6 +117,7 @@ describe("the device annotation", () => {
     world.node = {
       ...world.node,
       annotations: {
+        ...annotations,
         "hwlabel/owned": owned,
         "hwlabel/devices": JSON.stringify({ devices: reordered, version: 1 }, null, 2),
       },
@@ -204,7 +205,7 @@ test("a plan, once applied, leaves nothing to do and touches no key of anyone el
       const given = {
         labels: new Map(Object.entries(wanted)),
         named: new Set<string>(),
-        complete: true,
+        isUnknown: () => false,
         adopts: () => false,
         isShortfall: () => false,
       };
@@ -215,7 +216,7 @@ test("a plan, once applied, leaves nothing to do and touches no key of anyone el
           { timers: new Map(), written: new Map() },
           { now: 0, graceMs: 0, notBefore: 0 },
         );
-        const changes = { labels: plan, inventory: undefined, ownedFits: true, warnings: [], complete: true };
+        const changes = { labels: plan, annotations: new Map(), ownedFits: true, warnings: [], complete: true };
         return patchFor(changes, new Set(partsOf(changes)));
       };
       const before = { labels: published, annotations: { "hwlabel/owned": formatOwned(owned), note: "mine" } };

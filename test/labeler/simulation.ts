@@ -1,12 +1,12 @@
 import type { Config } from "../../agent/core/config/config.ts";
-import { snapshotOf } from "../../agent/core/daemon/snapshot.ts";
-import type { Device, UsbDevice } from "../../agent/core/devices/device.ts";
+import { describeUnknown, snapshotOf } from "../../agent/core/daemon/snapshot.ts";
+import type { Device, Scan, UsbDevice } from "../../agent/core/devices/device.ts";
 import { ApiError } from "../../agent/core/kube/api-error.ts";
 import type { NodeMetadata, NodePatch } from "../../agent/core/kube/types.ts";
 import { createLogger } from "../../agent/core/telemetry/logger.ts";
 import { Status } from "../../agent/core/telemetry/status.ts";
-import { applyPatch } from "../../agent/labeler/dry-run-node.ts";
-import type { NodeEvent } from "../../agent/labeler/events/messages.ts";
+import type { NodeEvent } from "../../agent/labeler/events.ts";
+import { applyPatch } from "../../agent/labeler/own-node.ts";
 import { NodeReconciler } from "../../agent/labeler/reconciler.ts";
 
 /** The agent's own reconciler, with a clock, devices and a Node that a test moves by hand. */
@@ -16,7 +16,10 @@ export class Simulation {
   devices: Device[] = [];
   /** Came and went between two scans. */
   missed: UsbDevice[] = [];
+  /** Problems that leave everything unknown. */
   problems: string[] = [];
+  /** Replace it for a scan that fails in part. */
+  scan = (): Scan => ({ devices: [...this.devices], problems: [...this.problems] });
   node: NodeMetadata | undefined = { uid: "first", labels: {}, annotations: {} };
   api: "up" | "down" | "losing-replies" = "up";
   eventsHang = false;
@@ -44,6 +47,10 @@ export class Simulation {
 
   get labels() {
     return this.node?.labels ?? {};
+  }
+
+  get health() {
+    return JSON.parse(this.node?.annotations?.["hwlabel/health"] ?? "null");
   }
 
   restart() {
@@ -127,8 +134,8 @@ export class Simulation {
   /** A scan of the devices as they are now, which may have begun earlier. */
   async wake(takenAt = this.now) {
     this.onScan();
-    const scan = { devices: [...this.devices], problems: [...this.problems] };
-    const snapshot = snapshotOf(scan, this.config, { takenAt, fleeting: this.missed.splice(0) });
+    const snapshot = snapshotOf(this.scan(), this.config, { takenAt, fleeting: this.missed.splice(0) });
+    this.status.setProblem("scan", describeUnknown(snapshot, this.config));
     this.#reconciler.observe(snapshot, this.config);
     const { rescanAt = Infinity } = this.#reconciler;
     if (rescanAt <= takenAt) throw new Error("the reconciler asks for scans without end");

@@ -39,6 +39,11 @@ export async function createMachine(cluster: ControlPlane, nodeLabels: Record<st
     writes,
     labels: () => cluster.labels(name),
     annotations: async (): Promise<Record<string, string>> => (await cluster.node(name)).metadata.annotations ?? {},
+    /** What the agent says is wrong, each as `cause: message`; undefined if it has said nothing. */
+    async problems(): Promise<string[] | undefined> {
+      const text = (await cluster.node(name)).metadata.annotations?.["hwlabel/health"];
+      return text && JSON.parse(text).problems.map(({ cause, message }) => `${cause}: ${message}`);
+    },
     edit: (metadata: object) => cluster.request("PATCH", `/api/v1/nodes/${name}`, { metadata }),
     /** Every label that the agent has ever asked to remove. */
     removed: async () =>

@@ -9,8 +9,8 @@ import type { Metadata, NodePatch, Pod } from "../../core/kube/types.ts";
 import { OWNED, parseOwned } from "../../core/labels/ownership.ts";
 import { nfdOwnedKeys } from "../../core/nfd/owned.ts";
 import { Failure, messageOf, UsageError } from "../../core/text/errors.ts";
+import { someOf } from "../../core/text/printable.ts";
 import type { Host } from "../host.ts";
-import { someOf } from "../printing/device-text.ts";
 import { describePatch } from "../printing/patch-text.ts";
 
 interface Flags extends ClusterChoice {

@@ -1,5 +1,5 @@
 import type { NodeReport } from "../../core/inventory/node-report.ts";
-import { someOf } from "../printing/device-text.ts";
+import { someOf } from "../../core/text/printable.ts";
 
 /** The Nodes whose data is absent, incomplete or stale, so that no view passes them off as having no devices. */
 export class DataGaps {

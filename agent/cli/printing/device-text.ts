@@ -17,8 +17,3 @@ export function deviceTitles(): DeviceTitles {
 export function idText({ vendorId, productId }: InventoryEntry): string {
   return vendorId ? `${vendorId}:${productId}` : "";
 }
-
-/** A long list of names, cut short. */
-export function someOf(names: readonly string[]): string {
-  return `${names.slice(0, 10).join(", ")}${names.length > 10 ? ` and ${names.length - 10} more` : ""}`;
-}

@@ -1,16 +1,15 @@
 import type { Config } from "../../core/config/config.ts";
 import { runDaemon } from "../../core/daemon/daemon.ts";
 import type { RuleSource } from "../../core/daemon/live-config.ts";
-import { snapshotOf } from "../../core/daemon/snapshot.ts";
+import { describeUnknown, snapshotOf } from "../../core/daemon/snapshot.ts";
 import { Scanner } from "../../core/devices/scanner.ts";
 import { connectToCluster, NODE_RATE } from "../../core/kube/client.ts";
 import type { NodePatch } from "../../core/kube/types.ts";
 import type { Status } from "../../core/telemetry/status.ts";
 import { Failure } from "../../core/text/errors.ts";
-import { hostClock } from "../../labeler/clock.ts";
 import { DeviceMetrics } from "../../labeler/device-metrics.ts";
-import { DryRunNode } from "../../labeler/dry-run-node.ts";
-import { OwnNode } from "../../labeler/own-node.ts";
+import { hostClock } from "../../labeler/grace.ts";
+import { DryRunNode, OwnNode } from "../../labeler/own-node.ts";
 import { NodeReconciler } from "../../labeler/reconciler.ts";
 import type { Host } from "../host.ts";
 import { openConfig } from "../open-config.ts";
@@ -40,7 +39,7 @@ export async function run(flags: Readonly<Record<string, string | undefined>>, h
       if (dryRun) host.tell(hasChanges ? "dry run: nothing was written" : "dry run: nothing to change");
       return;
     }
-    const reconciler = new NodeReconciler(node, status, hostClock());
+    const reconciler = new NodeReconciler(node, status, hostClock(), host.env.KUBERNETES_SERVICE_HOST !== undefined);
     const signal = dryRun ? AbortSignal.any([host.signal, host.unread]) : host.signal;
     status.log.info({ node: name, dryRun }, "started");
     await runDaemon({
@@ -58,9 +57,13 @@ export async function run(flags: Readonly<Record<string, string | undefined>>, h
 async function runOnce(loaded: Config, scanner: Scanner, node: OwnNode, status: Status): Promise<void> {
   const config = { ...loaded, settings: { ...loaded.settings, removalGrace: 0, bootGrace: 0, events: false } };
   const [scan] = await Promise.all([scanner.scan(config.scan), node.refresh()]);
-  const denied = await new NodeReconciler(node, status, hostClock()).reconcileOnce(snapshotOf(scan, config), config);
+  const snapshot = snapshotOf(scan, config);
+  status.setProblem("scan", describeUnknown(snapshot, config));
+  const denied = await new NodeReconciler(node, status, hostClock()).reconcileOnce(snapshot, config);
   if (scan.problems.length > 0)
-    throw new Failure(`incomplete scan, so no label was removed: ${scan.problems.slice(0, 10).join("\n")}`);
+    throw new Failure(
+      `incomplete scan, so no label that depends on this was removed: ${scan.problems.slice(0, 10).join("\n")}`,
+    );
   if (config.certainNames)
     throw new Failure("the DeviceRules could not be read, so only the config's rules were applied");
   if (denied.size > 0)

@@ -43,6 +43,8 @@ export interface Config extends Declared {
   readonly labelling: Labelling;
   /** Set only while some rules cannot be read: the names whose rules are all known. Any other may have more. */
   readonly certainNames?: ReadonlySet<string>;
+  /** The names that DeviceRules give or extend. */
+  readonly deviceRuleNames?: ReadonlySet<string>;
   readonly warnings: readonly string[];
   /** The files and folders that the config was read from. */
   readonly paths: readonly string[];

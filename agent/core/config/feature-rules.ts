@@ -32,5 +32,5 @@ export async function loadFeatureRules(
   const rules = parseNfdRules(files);
   const { needsModules } = rules;
   const warnings = [...files.flatMap(readingWarnings), ...rules.warnings];
-  return { files, needsModules, warnings, evaluate: (scan, complete) => evaluateNfdRules(rules, scan, complete) };
+  return { files, needsModules, warnings, evaluate: (scan, sawAllOf) => evaluateNfdRules(rules, scan, sawAllOf) };
 }

@@ -66,7 +66,7 @@ export class LiveConfig {
     return [...new Set([...this.#file.paths, ...this.#pathsOfBroken])];
   }
 
-  /** Resolves to whether the config changed. Reloads queue up, so that an older one cannot finish last. */
+  /** Resolves to whether the config, or what is wrong with it, changed. Reloads queue up, so that an older one cannot finish last. */
   reload(): Promise<boolean> {
     const changed = this.#reloads.then(() => this.#load());
     this.#reloads = changed;
@@ -74,22 +74,21 @@ export class LiveConfig {
   }
 
   async #load(): Promise<boolean> {
-    const [status, before] = [this.status, this.#file];
+    const { status } = this;
+    const before = this.#file;
     try {
       this.#file = await loadConfig(this.sources, before);
     } catch (error) {
       if (error instanceof ConfigError) this.#pathsOfBroken = error.paths;
-      status.configValid = false;
+      const message = `the config is broken, so the last good one stays in force: ${messageOf(error)}`;
       status.countError("config");
-      status.logOnce("config", "error", [
-        `the config is broken, so the last good one stays in force: ${messageOf(error)}`,
-      ]);
-      return false;
+      status.logOnce("config", "error", [message]);
+      return status.setProblem("config", message);
     }
     this.#pathsOfBroken = [];
-    status.configValid = true;
+    const wasBroken = status.setProblem("config", undefined);
     status.logOnce("config", "error", []);
-    if (this.#file === before) return false;
+    if (this.#file === before) return wasBroken;
     await this.#followDeviceRules();
     this.#merged = undefined;
 

@@ -1,10 +1,10 @@
 import type { Config } from "../config/config.ts";
 import type { Scan } from "../devices/device.ts";
 import type { Scanner } from "../devices/scanner.ts";
-import { backoffMs } from "../kube/backoff.ts";
+import { Backoff } from "../kube/backoff.ts";
 import type { Status } from "../telemetry/status.ts";
 import { Loop } from "./loop.ts";
-import { type Snapshot, snapshotOf } from "./snapshot.ts";
+import { describeUnknown, type Snapshot, snapshotOf } from "./snapshot.ts";
 
 export interface ScanLoopParts {
   readonly config: { readonly current: Config };
@@ -23,7 +23,8 @@ const MAX_PROBLEMS_SHOWN = 10;
 export class ScanLoop {
   readonly #loop: Loop;
   readonly #waiting: (() => void)[] = [];
-  #failures = 0;
+  readonly #backoff = new Backoff();
+  #lastWasComplete = false;
 
   constructor(private readonly parts: ScanLoopParts) {
     const { status, signal } = parts;
@@ -48,20 +49,23 @@ export class ScanLoop {
     });
 
   async #pass(): Promise<number> {
-    const { scanner, onScan, onSnapshot } = this.parts;
+    const { scanner, status, onScan, onSnapshot } = this.parts;
     const config = this.parts.config.current;
     const served = this.#waiting.length;
     const takenAt = performance.now();
     const scan = await scanner.scan(config.scan);
     const snapshot = snapshotOf(scan, config, { takenAt, fleeting: scanner.missedBy(scan) });
+    // A read can fail once as its device leaves. The Node hears of a problem only if the next scan has one too.
+    if (!this.#lastWasComplete) status.setProblem("scan", describeUnknown(snapshot, config));
+    this.#lastWasComplete = snapshot.complete;
     const wanted = onSnapshot(snapshot, config).filter((time) => time !== undefined);
     onScan(scan);
     this.#report(snapshot);
     for (const resolve of this.#waiting.splice(0, served)) resolve();
 
-    this.#failures = snapshot.complete ? 0 : this.#failures + 1;
-    const waitMs = snapshot.complete ? RESCAN_MS : backoffMs(this.#failures);
-    return Math.min(performance.now() + waitMs, ...wanted);
+    if (snapshot.complete) this.#backoff.reset();
+    else this.#backoff.fail(performance.now());
+    return Math.min(this.#backoff.retryAt ?? performance.now() + RESCAN_MS, ...wanted);
   }
 
   #report({ devices, excluded, labels, problems, complete, takenAt }: Snapshot): void {
@@ -71,7 +75,7 @@ export class ScanLoop {
     status.logOnce(
       "scan",
       "error",
-      shown.map((problem) => `incomplete scan, so no device counts as gone: ${problem}`),
+      shown.map((problem) => `incomplete scan, so what depends on this stays as it was: ${problem}`),
     );
     status.log.debug({ devices: devices.length + excluded.length, labels: labels.size }, "scanned");
   }

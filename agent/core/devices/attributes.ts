@@ -1,6 +1,6 @@
 import { realpathSync } from "node:fs";
 import { codeOf } from "../text/errors.ts";
-import type { Device, IdDevice, Scan } from "./device.ts";
+import { type Device, type IdDevice, joinScans, type Scan, type Unread } from "./device.ts";
 import { readEachDevice } from "./each-device.ts";
 import type { Sysfs } from "./sysfs.ts";
 
@@ -11,32 +11,49 @@ export type AttributesWanted = (device: Device) => readonly string[];
 const NO_VALUE = new Set(["EINVAL", "ENODATA", "ENOTSUP", "EOPNOTSUPP", "ENXIO", "EISDIR"]);
 const COMPATIBLE = /(?<=^|\/)of_node\/compatible$/;
 
-/** Adds the wanted attributes to a scan's USB and PCI devices. A failed read makes the scan incomplete. */
-export async function withAttributes(sysfs: Sysfs, scan: Scan, wanted: AttributesWanted): Promise<Scan> {
-  let { devices, problems } = scan;
-  for (const bus of ["usb", "pci"]) {
-    const folder = `bus/${bus}/devices`;
-    const toRead = devices.filter((device): device is IdDevice => device.bus === bus && wanted(device).length > 0);
-    const byPort = new Map(toRead.map((device) => [device.port, device]));
-    const read = await readEachDevice(sysfs, folder, [...byPort.keys()], {
-      async read(port): Promise<IdDevice | undefined> {
-        const device = byPort.get(port);
-        return device && { ...device, attributes: await readAttributes(sysfs, `${folder}/${port}`, wanted(device)) };
-      },
-    });
-    // One that could not be read is left out, since `not` would take its missing attributes for a miss.
-    devices = [...devices.filter((device) => device.bus === "subsystem" || !byPort.has(device.port)), ...read.devices];
-    problems = [...problems, ...read.problems];
-  }
-  return { ...scan, devices, problems };
+/** Adds the wanted attributes to the USB or PCI devices that a scan of one bus found. */
+export async function withAttributes(
+  sysfs: Sysfs,
+  bus: IdDevice["bus"],
+  scan: Scan<IdDevice>,
+  wanted: AttributesWanted,
+): Promise<Scan> {
+  const folder = `bus/${bus}/devices`;
+  const toRead = new Map(
+    scan.devices.filter((device) => wanted(device).length > 0).map((device) => [device.port, device]),
+  );
+  const read = await readWithAttributes(sysfs, { bus }, folder, [...toRead.keys()], (port) => toRead.get(port), wanted);
+  return joinScans([{ ...scan, devices: scan.devices.filter(({ port }) => !toRead.has(port)) }, read]);
+}
+
+/** Reads the named devices of a folder. An attribute that cannot be read is a problem, and the rest of its device counts. */
+export function readWithAttributes(
+  sysfs: Sysfs,
+  source: Unread,
+  folder: string,
+  names: readonly string[],
+  describe: (name: string) => Device | undefined,
+  wanted: AttributesWanted,
+): Promise<Scan> {
+  const partlyRead = new Map<string, Device>();
+  const read = async (name: string): Promise<Device | undefined> => {
+    partlyRead.delete(name);
+    const device = describe(name);
+    if (!device) return undefined;
+    const { attributes, errors } = await readAttributes(sysfs, `${folder}/${name}`, wanted(device));
+    if (errors.size === 0) return { ...device, attributes };
+    partlyRead.set(name, { ...device, attributes, unreadAttributes: [...errors.keys()] });
+    throw [...errors.values()][0];
+  };
+  return readEachDevice(sysfs, folder, names, { source, read, salvage: (name) => partlyRead.get(name) });
 }
 
 /** Reads files below a device's folder. One that is missing, or has no value just now, is left out. */
-export async function readAttributes(
+async function readAttributes(
   sysfs: Sysfs,
   folder: string,
   names: readonly string[],
-): Promise<Map<string, string>> {
+): Promise<{ attributes: Map<string, string>; errors: Map<string, unknown> }> {
   async function read(name: string): Promise<string | undefined> {
     if (!sysfs.exists(`${folder}/${name}`)) return undefined;
     const path = sysfs.path(`${folder}/${name}`);
@@ -55,9 +72,14 @@ export async function readAttributes(
   }
 
   const attributes = new Map<string, string>();
+  const errors = new Map<string, unknown>();
   for (const name of names) {
-    const text = (await read(name)) ?? (COMPATIBLE.test(name) ? await compatibleFromUevent(name) : undefined);
-    if (text !== undefined) attributes.set(name, text);
+    try {
+      const text = (await read(name)) ?? (COMPATIBLE.test(name) ? await compatibleFromUevent(name) : undefined);
+      if (text !== undefined) attributes.set(name, text);
+    } catch (error) {
+      errors.set(name, error);
+    }
   }
-  return attributes;
+  return { attributes, errors };
 }

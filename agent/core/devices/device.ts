@@ -8,6 +8,7 @@ interface BusDevice {
   readonly deviceFiles: readonly string[];
   /** Only those that rules ask for. */
   readonly attributes?: ReadonlyMap<string, string>;
+  readonly unreadAttributes?: readonly string[];
 }
 
 export interface UsbDevice extends BusDevice {
@@ -52,19 +53,46 @@ export interface SubsystemDevice {
   readonly parent?: string;
   readonly drivers: readonly string[];
   readonly attributes: ReadonlyMap<string, string>;
+  /** Those that rules ask for and that could not be read, so that their values are unknown. */
+  readonly unreadAttributes?: readonly string[];
 }
 
 export type IdDevice = UsbDevice | PciDevice;
 export type Device = IdDevice | SubsystemDevice;
 
-/** An incomplete scan, one with problems, may add labels but never remove one. */
+/** A part of the machine that a scan could not read, or not in full. Each field narrows it down. */
+export interface Unread {
+  readonly bus?: Device["bus"];
+  readonly subsystem?: string;
+  /** One device, by `placeNameOf`. */
+  readonly place?: string;
+}
+
+/** A scan is incomplete if it has problems. */
 export interface Scan<Found extends Device = Device> {
   readonly devices: readonly Found[];
   readonly problems: readonly string[];
+  /** Where those problems are. If a scan with problems does not say, they may be anywhere. */
+  readonly unread?: readonly Unread[];
   /** Loaded kernel modules; read only when a NodeFeatureRule asks. */
   readonly modules?: readonly string[];
   /** Read with them: the built-in modules that sysfs shows, which are those with a parameter or a version. */
   readonly builtInModules?: readonly string[];
+}
+
+export function unreadOf({ problems, unread }: Scan): readonly Unread[] {
+  return unread ?? (problems.length > 0 ? [{}] : []);
+}
+
+export function joinScans(scans: readonly Scan[]): Scan {
+  const devices = scans.flatMap((scan) => scan.devices);
+  const problems = scans.flatMap((scan) => scan.problems);
+  return problems.length > 0 ? { devices, problems, unread: scans.flatMap(unreadOf) } : { devices, problems };
+}
+
+/** The device's name in the sysfs folder that lists it. */
+export function placeNameOf(device: Device): string {
+  return hasIds(device) ? device.port : device.name;
 }
 
 export function hasIds(device: Device): device is IdDevice {

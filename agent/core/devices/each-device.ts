@@ -1,9 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { compareText } from "../text/compare.ts";
 import { messageOf } from "../text/errors.ts";
-import type { Device, Scan } from "./device.ts";
+import { quoted } from "../text/printable.ts";
+import type { Device, Scan, Unread } from "./device.ts";
 import type { Sysfs } from "./sysfs.ts";
 
 export interface DeviceReader<Found> {
+  /** The bus or subsystem that the folder lists. */
+  readonly source: Unread;
   readonly read: (name: string) => Found | undefined | Promise<Found | undefined>;
   /** What can still be said of a device that `read` failed on. */
   readonly salvage?: (name: string) => Found | undefined;
@@ -48,8 +52,29 @@ export async function readEachDevice<Found extends Device>(
   if (failures.size > 0) await sleep(TEARDOWN_MS);
   for (const name of [...failures.keys()]) await attempt(name);
   for (const name of failures.keys()) found.set(name, reader.salvage?.(name));
+  const devices = names.map((name) => found.get(name)).filter((device) => device !== undefined);
+  if (failures.size === 0) return { devices, problems: [] };
+  const failed = [...failures].sort(([a], [b]) => compareText(a, b));
   return {
-    devices: names.flatMap((name) => found.get(name) ?? []),
-    problems: names.flatMap((name) => failures.get(name) ?? []),
+    devices,
+    problems: failed.map(([, message]) => message),
+    unread: failed.map(([place]) => ({ ...reader.source, place })),
   };
+}
+
+const HEX = /^[0-9a-f]+$/;
+
+/** USB writes `10c4` and PCI `0x10de`; both come back as plain lower-case digits. */
+export function optionalHex(sysfs: Sysfs, path: string, digits: number): string | undefined {
+  const text = sysfs.attribute(path)?.toLowerCase();
+  if (text === undefined) return undefined;
+  const hex = text.startsWith("0x") ? text.slice(2) : text;
+  if (hex.length === digits && HEX.test(hex)) return hex;
+  throw new Error(`${sysfs.path(path)}: expected ${digits} hex digits, got ${quoted(text)}`);
+}
+
+export function requiredHex(sysfs: Sysfs, path: string, digits: number): string {
+  const hex = optionalHex(sysfs, path, digits);
+  if (hex === undefined) throw new NotADevice();
+  return hex;
 }

@@ -1,6 +1,5 @@
 import type { PciDevice, Scan } from "./device.ts";
-import { readEachDevice } from "./each-device.ts";
-import { optionalHex, requiredHex } from "./hex-attribute.ts";
+import { optionalHex, readEachDevice, requiredHex } from "./each-device.ts";
 import type { Sysfs } from "./sysfs.ts";
 
 export const PCI_DEVICES = "bus/pci/devices";
@@ -8,6 +7,7 @@ export const PCI_DEVICES = "bus/pci/devices";
 /** Never reads `config`, which would wake a sleeping GPU. */
 export function scanPci(sysfs: Sysfs): Promise<Scan<PciDevice>> {
   return readEachDevice(sysfs, PCI_DEVICES, sysfs.list(PCI_DEVICES) ?? [], {
+    source: { bus: "pci" },
     read: (port) => readFunction(sysfs, port),
   });
 }

@@ -1,10 +1,9 @@
 import { messageOf } from "../text/errors.ts";
 import { type AttributesWanted, withAttributes } from "./attributes.ts";
-import { idOf, type Scan, type UsbDevice } from "./device.ts";
-import { EventCounter } from "./event-counter.ts";
+import { type IdDevice, idOf, joinScans, type Scan, type Unread, type UsbDevice } from "./device.ts";
 import { scanPci } from "./pci.ts";
 import { scanSubsystem } from "./subsystem.ts";
-import { Sysfs } from "./sysfs.ts";
+import { EventCounter, Sysfs } from "./sysfs.ts";
 import { scanUsb, USB_DEVICES, withAuthorization } from "./usb.ts";
 
 export interface ScanRequest {
@@ -82,47 +81,59 @@ export class Scanner {
     }
   }
 
-  async #scanWithLibusb(): Promise<Scan> {
+  async #scanWithLibusb(): Promise<Scan<UsbDevice>> {
     const { devices, problems } = await (await import("./libusb.ts")).scanUsbWithLibusb(this.machine);
-    return { devices: devices.map((device) => this.#withAuthorization(device)), problems };
+    const scan = { devices: devices.map((device) => this.#withAuthorization(device)), problems };
+    if (problems.length === 0) return scan;
+    // Either libusb listed nothing, or each problem is about a device of which it has only the IDs.
+    const failed = devices.filter(({ partial }) => partial).map(({ bus, port }) => ({ bus, place: port }));
+    return { ...scan, unread: failed.length > 0 ? failed : [{ bus: "usb" }] };
   }
 
   async #scanAll(sysfs: Sysfs, request: ScanRequest): Promise<Scan> {
     const libusb = request.usbSource === "libusb";
     const rootProblem = sysfs.rootProblem();
-    const sources: (() => Scan | Promise<Scan>)[] = [];
-    if (libusb) sources.push(() => this.#scanWithLibusb());
-    if (!rootProblem) {
-      if (!libusb) sources.push(() => scanUsb(sysfs));
-      sources.push(() => scanPci(sysfs));
-      for (const [name, wanted] of request.subsystems)
-        sources.push(() => scanSubsystem(sysfs, name, wanted, request.onlyNames?.get(name)));
-      if (request.modules) sources.push(() => ({ devices: [], problems: [], ...readModules(sysfs) }));
+    if (rootProblem) {
+      const scan = libusb ? await attempt([{ bus: "usb" }], () => this.#scanWithLibusb()) : undefined;
+      // Only Linux has a sysfs, so elsewhere the USB devices are all that there is to find.
+      if (scan && this.machine.platform !== "linux") return scan;
+      return { devices: scan?.devices ?? [], problems: [rootProblem] };
     }
-    const scans: Scan[] = [];
-    for (const source of sources) {
-      try {
-        const scan = await source();
-        scans.push(request.attributes && !rootProblem ? await withAttributes(sysfs, scan, request.attributes) : scan);
-      } catch (error) {
-        scans.push({ devices: [], problems: [messageOf(error)] });
-      }
+
+    const scanBus = (bus: IdDevice["bus"], read: () => Promise<Scan<IdDevice>>): Promise<Scan> =>
+      attempt([{ bus }], async () =>
+        request.attributes ? withAttributes(sysfs, bus, await read(), request.attributes) : read(),
+      );
+    const scans = [
+      await scanBus("usb", () => (libusb ? this.#scanWithLibusb() : scanUsb(sysfs))),
+      await scanBus("pci", () => scanPci(sysfs)),
+    ];
+    for (const [subsystem, wanted] of request.subsystems) {
+      const read = (): Promise<Scan> => scanSubsystem(sysfs, subsystem, wanted, request.onlyNames?.get(subsystem));
+      scans.push(await attempt([{ bus: "subsystem", subsystem }], read));
     }
+    // A failure here hides no device. The rules that ask for modules see that the scan has none.
+    const withModules = request.modules ? await attempt([], async () => scanModules(sysfs)) : undefined;
+    const scan = withModules ? { ...withModules, ...joinScans([...scans, withModules]) } : joinScans(scans);
+
     // Checked again, since a root that went away meanwhile looks like every device leaving.
-    const unusableRoot = libusb && this.machine.platform !== "linux" ? undefined : (rootProblem ?? sysfs.rootProblem());
-    const { modules, builtInModules } = scans.find((scan) => scan.modules) ?? {};
-    return {
-      devices: scans.flatMap((scan) => scan.devices),
-      problems: unusableRoot ? [unusableRoot] : scans.flatMap((scan) => scan.problems),
-      modules,
-      builtInModules,
-    };
+    const lateProblem = sysfs.rootProblem();
+    return lateProblem ? { devices: scan.devices, problems: [lateProblem] } : scan;
+  }
+}
+
+/** Turns a failure into a scan that says what it left unread. */
+async function attempt(unread: readonly Unread[], read: () => Promise<Scan>): Promise<Scan> {
+  try {
+    return await read();
+  } catch (error) {
+    return { devices: [], problems: [messageOf(error)], unread };
   }
 }
 
 /** Built-in modules have a folder too, but only loaded ones have an `initstate`. */
-function readModules(sysfs: Sysfs): Pick<Scan, "modules" | "builtInModules"> {
+function scanModules(sysfs: Sysfs): Scan {
   const all = sysfs.list("module") ?? [];
   const loaded = new Set(all.filter((name) => sysfs.exists(`module/${name}/initstate`)));
-  return { modules: [...loaded], builtInModules: all.filter((name) => !loaded.has(name)) };
+  return { devices: [], problems: [], modules: [...loaded], builtInModules: all.filter((name) => !loaded.has(name)) };
 }

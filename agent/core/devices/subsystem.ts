@@ -1,7 +1,6 @@
 import { realpathSync, statSync } from "node:fs";
-import { type AttributesWanted, readAttributes } from "./attributes.ts";
-import type { Scan, SubsystemDevice } from "./device.ts";
-import { readEachDevice } from "./each-device.ts";
+import { type AttributesWanted, readWithAttributes } from "./attributes.ts";
+import { joinScans, type Scan, type SubsystemDevice } from "./device.ts";
 import type { Sysfs } from "./sysfs.ts";
 
 const USB_PORT_OR_PCI_ADDRESS = /^(\d+-[\d.]+|[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])$/;
@@ -12,20 +11,18 @@ export async function scanSubsystem(
   subsystem: string,
   wanted: AttributesWanted,
   onlyNames?: readonly string[],
-): Promise<Scan<SubsystemDevice>> {
+): Promise<Scan> {
   const root = `${realpathSync.native(sysfs.root)}/`;
   const seen = new Set<string>();
-  const scans: Scan<SubsystemDevice>[] = [];
+  const scans: Scan[] = [];
   for (const folder of [`class/${subsystem}`, `bus/${subsystem}/devices`]) {
     const names = (sysfs.list(folder) ?? []).filter((name) => !seen.has(name) && (onlyNames?.includes(name) ?? true));
     for (const name of names) seen.add(name);
-    const read = async (name: string): Promise<SubsystemDevice | undefined> => {
-      const device = describe(sysfs, root, `${folder}/${name}`, subsystem, name);
-      return device && { ...device, attributes: await readAttributes(sysfs, `${folder}/${name}`, wanted(device)) };
-    };
-    scans.push(await readEachDevice(sysfs, folder, names, { read }));
+    const describeOne = (name: string): SubsystemDevice | undefined =>
+      describe(sysfs, root, `${folder}/${name}`, subsystem, name);
+    scans.push(await readWithAttributes(sysfs, { bus: "subsystem", subsystem }, folder, names, describeOne, wanted));
   }
-  return { devices: scans.flatMap((scan) => scan.devices), problems: scans.flatMap((scan) => scan.problems) };
+  return joinScans(scans);
 }
 
 function describe(

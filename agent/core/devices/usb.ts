@@ -1,7 +1,6 @@
 import { sortedUnique } from "../text/compare.ts";
 import { irregularNumbers, type Scan, type UsbDevice } from "./device.ts";
-import { readEachDevice } from "./each-device.ts";
-import { optionalHex, requiredHex } from "./hex-attribute.ts";
+import { optionalHex, readEachDevice, requiredHex } from "./each-device.ts";
 import { serialPath } from "./serial-path.ts";
 import type { Sysfs } from "./sysfs.ts";
 
@@ -21,6 +20,7 @@ export function scanUsb(sysfs: Sysfs): Promise<Scan<UsbDevice>> {
     else interfacesByPort.set(port, [...(interfacesByPort.get(port) ?? []), name]);
   }
   return readEachDevice(sysfs, USB_DEVICES, ports, {
+    source: { bus: "usb" },
     read: (port) => readDevice(sysfs, port, interfacesByPort.get(port) ?? []),
     salvage: (port) => idsAlone(sysfs, port),
   });

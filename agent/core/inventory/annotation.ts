@@ -6,6 +6,7 @@ import {
   entryKey,
   fingerprint,
   type InventoryEntry,
+  withoutSerial,
 } from "./entry.ts";
 
 export const INVENTORY = "hwlabel/devices";
@@ -42,6 +43,11 @@ export interface Departure {
   readonly unannounced?: true;
   /** A config change has since taken one of its names from another device, so it does not explain that name's absence. */
   readonly renamed?: true;
+}
+
+/** An entry as the cluster may see it. */
+export function shownAs(mode: AnnotationMode): (entry: InventoryEntry) => InventoryEntry {
+  return mode === "no-serials" ? withoutSerial : (entry) => entry;
 }
 
 export function parseInventory(text: string | undefined): Inventory | "absent" | "damaged" | "newer" {

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { type Device, hasIds, isHub } from "../devices/device.ts";
+import { type Device, hasIds } from "../devices/device.ts";
 
 /** A device as the cluster sees it: only fields that survive a replug. */
 export interface InventoryEntry {
@@ -30,15 +30,18 @@ export const ENTRY_TEXT_FIELDS = [
 ] as const;
 export const ENTRY_LIST_FIELDS = ["drivers", "names", "serialPaths"] as const;
 
-/** Hubs, bridges and subsystem devices are plumbing, and are listed only when a rule names them. */
+/** Hubs, bridges and subsystem devices are listed only when a rule names them. */
+export function isPlumbing(device: { readonly bus: string; readonly class?: string }): boolean {
+  if (device.class === undefined) return true;
+  return device.class.startsWith(device.bus === "usb" ? "09" : "06");
+}
+
 export function entriesOf(
   devices: Iterable<{ readonly device: Device; readonly names: readonly string[] }>,
 ): InventoryEntry[] {
   const entries: InventoryEntry[] = [];
-  for (const { device, names } of devices) {
-    const plumbing = !hasIds(device) || isHub(device) || (device.bus === "pci" && device.class.startsWith("06"));
-    if (!plumbing || names.length > 0) entries.push(entryOf(device, names));
-  }
+  for (const { device, names } of devices)
+    if (names.length > 0 || !isPlumbing(device)) entries.push(entryOf(device, names));
   return entries;
 }
 

@@ -15,7 +15,7 @@ export interface AgentProblem {
    *
    * A reader must also take a cause that it does not know for a problem.
    */
-  readonly cause: "scan" | "device-rules" | "config" | "label-limit" | "denied";
+  readonly cause: string;
   readonly message: string;
 }
 
@@ -33,27 +33,30 @@ export interface Health {
   readonly missing: readonly MissingName[];
   /** The names in the Node's labels that a DeviceRule gave or extended. They are held if the rules cannot be read. */
   readonly deviceRules: readonly string[];
+  /** The agent runs in a pod. If that pod has gone, the annotation is only what it left behind. */
+  readonly inPod?: boolean;
 }
 
 /** An agent from before version 0.2 writes no such annotation, so "absent" does not mean that all is well. */
 export function parseHealth(text: string | undefined): Health | "absent" | "damaged" | "newer" {
   if (text === undefined) return "absent";
   try {
-    const { version, problems, missing = [], deviceRules = [] } = JSON.parse(text);
+    const { version, problems, missing = [], deviceRules = [], inPod } = JSON.parse(text);
     if (typeof version === "number" && version > VERSION) return "newer";
     const isWhole = problems.every(isProblem) && missing.every(isMissingName) && deviceRules.every(isText);
-    return version === VERSION && isWhole ? { problems, missing, deviceRules } : "damaged";
+    return version === VERSION && isWhole ? { problems, missing, deviceRules, inPod: inPod === true } : "damaged";
   } catch {
     return "damaged";
   }
 }
 
-export function formatHealth({ problems, missing, deviceRules }: Health): string {
+export function formatHealth({ problems, missing, deviceRules, inPod }: Health): string {
   const json = JSON.stringify({
     version: VERSION,
     problems,
     missing: missing.length > 0 ? missing : undefined,
     deviceRules: deviceRules.length > 0 ? deviceRules : undefined,
+    inPod: inPod || undefined,
   });
   return printable(json);
 }

@@ -4,6 +4,8 @@ export interface BackoffSteps {
   readonly firstMs?: number;
   readonly factor?: number;
   readonly ceilingMs?: number;
+  /** False for exact waits. */
+  readonly jitter?: boolean;
 }
 
 /** Counts the failures in a row of one job, and says when to try it again. Times are on the caller's monotonic clock. */
@@ -33,6 +35,11 @@ export class Backoff {
     return this.#retryAt;
   }
 
+  /** Allows the next try at once. If that fails too, the wait grows as usual. */
+  cutShort(): void {
+    this.#retryAt = undefined;
+  }
+
   reset(): void {
     this.#failures = 0;
     this.#retryAt = undefined;
@@ -46,9 +53,9 @@ export class Backoff {
 export function backoffMs(
   failures: number,
   error?: unknown,
-  { firstMs = 500, factor = 2, ceilingMs = 30_000 }: BackoffSteps = {},
+  { firstMs = 500, factor = 2, ceilingMs = 30_000, jitter = true }: BackoffSteps = {},
 ): number {
   const ceiling = Math.min(ceilingMs, firstMs * factor ** (failures - 1));
   const asked = error instanceof ApiError ? (error.retryAfterMs ?? 0) : 0;
-  return asked + ceiling * (0.25 + 0.75 * Math.random());
+  return asked + ceiling * (jitter ? 0.25 + 0.75 * Math.random() : 1);
 }

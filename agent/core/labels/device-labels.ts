@@ -1,5 +1,5 @@
 import { type Device, hasIds, type Scan } from "../devices/device.ts";
-import { isExcluded } from "../rules/match.ts";
+import { matches, mayMatch } from "../rules/match.ts";
 import type { Match, Rule } from "../rules/rule.ts";
 import { type RuleSet, rulesMatching } from "../rules/rule-set.ts";
 import { compareText } from "../text/compare.ts";
@@ -7,9 +7,12 @@ import { quoted } from "../text/printable.ts";
 import type { Format } from "./formats.ts";
 import { countedLabels, countOne } from "./hwlabel.ts";
 import { isLabelKey, isLabelValue } from "./syntax.ts";
+import { findUnknown, NOTHING_UNKNOWN, type Unknown } from "./unknown.ts";
 
 export interface FeatureRuleResult {
   readonly labels: ReadonlyMap<string, string>;
+  /** Whether a rule might give this label if the scan had seen more. */
+  readonly isUndecided: (key: string) => boolean;
   readonly warnings: readonly string[];
   readonly outcomes: readonly { readonly rule: string; readonly matched: boolean; readonly detail: string }[];
 }
@@ -19,7 +22,7 @@ export interface Labelling {
   readonly formats: readonly Format[];
   readonly rules: RuleSet;
   readonly exclude: readonly Match[];
-  readonly featureRules?: (scan: Scan, complete: boolean) => FeatureRuleResult;
+  readonly featureRules?: (scan: Scan, sawAllOf: (bus: "usb" | "pci") => boolean) => FeatureRuleResult;
 }
 
 export interface DeviceLabels {
@@ -28,12 +31,14 @@ export interface DeviceLabels {
   readonly named: ReadonlySet<string>;
   /** Each device that is not excluded, with the names that it has. */
   readonly devices: ReadonlyMap<Device, readonly string[]>;
+  readonly unknown: Unknown;
   readonly warnings: readonly string[];
   readonly featureRules?: FeatureRuleResult;
 }
 
 export function labelDevices(scan: Scan, labelling: Labelling): DeviceLabels {
-  const included = withoutExcluded(scan.devices, labelling.exclude);
+  // A device that is not read in full is kept out if it might turn out to be excluded, or its labels would flap.
+  const included = withoutExcluded(scan.devices, labelling.exclude, mayMatch);
   const devices = new Map<Device, string[]>();
   const counts = new Map<string, number>();
   const matched = new Set<Rule>();
@@ -46,7 +51,8 @@ export function labelDevices(scan: Scan, labelling: Labelling): DeviceLabels {
     }
   }
 
-  const featureRules = labelling.featureRules?.({ ...scan, devices: included }, scan.problems.length === 0);
+  const unknown = scan.problems.length > 0 ? unknownIn(scan, labelling, devices) : NOTHING_UNKNOWN;
+  const featureRules = labelling.featureRules?.({ ...scan, devices: included }, (bus) => !unknown.hasDevice({ bus }));
   const warnings = [...(featureRules?.warnings ?? [])];
   const labels = new Map<string, string>();
   const named = new Set<string>();
@@ -68,13 +74,23 @@ export function labelDevices(scan: Scan, labelling: Labelling): DeviceLabels {
   for (const format of labelling.formats) add(format.labels(included), false);
   add(countedLabels(counts, labelling.prefix), true);
   for (const rule of [...matched].sort((a, b) => compareText(a.name, b.name))) add(rule.labels, true);
-  return { labels, named, devices, warnings, featureRules };
+  const hasLabel = (key: string): boolean => unknown.hasLabel(key) || (featureRules?.isUndecided(key) ?? false);
+  return { labels, named, devices, unknown: { ...unknown, hasLabel }, warnings, featureRules };
+}
+
+function unknownIn(scan: Scan, { rules, formats, exclude }: Labelling, names: DeviceLabels["devices"]): Unknown {
+  const maybeExcluded = withoutExcluded(scan.devices, exclude, matches).filter((device) => !names.has(device));
+  return findUnknown({ scan, names, maybeExcluded, rules: rules.rules, formats });
 }
 
 /** An excluded camera takes its video4linux device with it. */
-function withoutExcluded(devices: readonly Device[], exclude: readonly Match[]): readonly Device[] {
+function withoutExcluded(
+  devices: readonly Device[],
+  exclude: readonly Match[],
+  meets: (match: Match, device: Device) => boolean,
+): readonly Device[] {
   if (exclude.length === 0) return devices;
-  const excluded = new Set(devices.filter((device) => isExcluded(exclude, device)));
+  const excluded = new Set(devices.filter((device) => exclude.some((match) => meets(match, device))));
   const ports = new Set([...excluded].filter(hasIds).map((device) => device.port));
   return devices.filter((device) => !excluded.has(device) && (hasIds(device) || !ports.has(device.parent ?? "")));
 }

@@ -42,6 +42,11 @@ export function countedLabels(counts: ReadonlyMap<string, number>, prefix: strin
   return labels;
 }
 
+/** The value of a `.count` or `.missing` label; undefined if it is not one that the agent could have written. */
+export function parseCount(text: string | undefined): number | undefined {
+  return text !== undefined && /^[1-9]\d{0,8}$/.test(text) ? Number(text) : undefined;
+}
+
 export function countOne(counts: Map<string, number>, name: string): void {
   counts.set(name, (counts.get(name) ?? 0) + 1);
 }
@@ -65,11 +70,14 @@ function isWorthLabelling(device: PciDevice, classes: readonly string[]): boolea
   return !device.virtualFunction && classes.some((digits) => device.class.startsWith(digits));
 }
 
-const SUFFIX = ".missing";
+/** The rule's name in a key of the form `NAME`, `NAME.count` or `NAME.missing`, under any prefix. */
+export function nameInKey(key: string): string | undefined {
+  return /^[^/]+\/([^.]+)(?:\.count|\.missing)?$/.exec(key)?.[1];
+}
 
 /** The label that says how many devices of an expected name a Node lacks. */
 export function missingKey(prefix: string, name: string): string {
-  return `${prefix}/${name}${SUFFIX}`;
+  return `${prefix}/${name}.missing`;
 }
 
 /** The name whose shortfall a key gives, under any prefix. Such a key stands for no device. */

@@ -6,6 +6,8 @@ export const MAX_LABELS = 256;
 
 export interface LimitedLabels {
   readonly labels: ReadonlyMap<string, string>;
+  readonly leftOut: ReadonlySet<string>;
+  /** At most one, which says that labels are left out. */
   readonly warnings: readonly string[];
 }
 
@@ -17,7 +19,7 @@ export function limitLabels(
   { labels, named }: Pick<DeviceLabels, "labels" | "named">,
   onNode: ReadonlySet<string>,
 ): LimitedLabels {
-  if (labels.size + onNode.size <= MAX_LABELS) return { labels, warnings: [] };
+  if (labels.size + onNode.size <= MAX_LABELS) return { labels, leftOut: new Set(), warnings: [] };
   const rank = (key: string): number => {
     if (named.has(key)) return onNode.has(key) ? 0 : 1;
     const group = missingName(key) ? 5 : 2;
@@ -31,6 +33,7 @@ export function limitLabels(
   const warning = `left out ${leftOut.length} labels past the limit of ${MAX_LABELS}; ${remedy}`;
   return {
     labels: new Map([...labels].filter(([key]) => kept.has(key))),
+    leftOut: new Set(leftOut),
     warnings: leftOut.length > 0 ? [warning] : [],
   };
 }

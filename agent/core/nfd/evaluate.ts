@@ -21,6 +21,7 @@ export interface NfdOutcome {
 
 export interface NfdResult {
   readonly labels: Map<string, string>;
+  readonly isUndecided: (key: string) => boolean;
   readonly warnings: string[];
   readonly outcomes: NfdOutcome[];
 }
@@ -43,21 +44,24 @@ const OPENINGS = {
   unseen: "undecided, as the scan is incomplete: ",
 };
 
-/** Gives only labels that NFD is certain to give. Unless the scan is `complete`, none rests on an absent device. */
-export function evaluateNfdRules(rules: NfdRuleSet, scan: Scan, complete: boolean): NfdResult {
+/** Gives only labels that NFD is certain to give. None rests on a device's absence from a bus not seen in full. */
+export function evaluateNfdRules(rules: NfdRuleSet, scan: Scan, sawAllOf: (bus: "usb" | "pci") => boolean): NfdResult {
   const warnings = new Set<string>();
   const warn: Warn = (rule, message) => warnings.add(ruleWarning(rule, message));
-  const [labels, earlier] = [new EarlierOutputs(), new EarlierOutputs()];
+  const labels = new EarlierOutputs();
+  const earlier = new EarlierOutputs();
   const evaluation = { labels, earlier, budget: newTemplateBudget(), warn };
   // A device known by its IDs alone would pass for one that has no serial.
   const devices = scan.devices.filter(hasIds).filter((device) => !(device.bus === "usb" && device.partial));
   const presentIds = devices.map(idOf).sort();
   const features: Features = {
-    "usb.device": deviceMatcher(instancesOf(devices, "usb"), complete),
-    "pci.device": deviceMatcher(instancesOf(devices, "pci"), complete),
-    "kernel.loadedmodule": loadedModuleMatcher(scan, complete),
-    "kernel.enabledmodule": enabledModuleMatcher(scan, complete),
+    "usb.device": deviceMatcher(instancesOf(devices, "usb"), sawAllOf("usb")),
+    "pci.device": deviceMatcher(instancesOf(devices, "pci"), sawAllOf("pci")),
+    "kernel.loadedmodule": loadedModuleMatcher(scan),
+    "kernel.enabledmodule": enabledModuleMatcher(scan),
   };
+
+  const sawEverything = sawAllOf("usb") && sawAllOf("pci") && (scan.modules !== undefined || !rules.needsModules);
 
   function run(rule: NfdRule): NfdOutcome {
     const match = matchRule(rule, features);
@@ -77,12 +81,28 @@ export function evaluateNfdRules(rules: NfdRuleSet, scan: Scan, complete: boolea
       ({ message }) => {
         warn(rule, `failed: ${message}`);
         // With all devices seen, it might not have failed.
-        if (!complete) record(rule, { verdict: "unseen", detail: message, groups: [] }, evaluation);
+        if (!sawEverything) record(rule, { verdict: "unseen", detail: message, groups: [] }, evaluation);
         return { rule: rule.name, matched: false, detail: printable(`failed: ${message}`) };
       },
     );
   });
-  return { labels: finalLabels(labels, earlier, warn), warnings: [...warnings], outcomes };
+  return {
+    labels: finalLabels(evaluation),
+    isUndecided: (key) => isUndecided(key, evaluation),
+    warnings: [...warnings],
+    outcomes,
+  };
+}
+
+/** Whether a label, or the var that its value refers to, could be set otherwise by a rule that the scan left open. */
+function isUndecided(key: string, { labels, earlier }: Evaluation): boolean {
+  const value = labels.values.get(key)?.value;
+  const possibilities = [
+    ...labels.possibilitiesFor(key),
+    ...labels.possibilitiesFor(key, shortKey(key)),
+    ...(value?.startsWith(FROM_EARLIER_RULE) ? earlier.possibilitiesFor(value.slice(FROM_EARLIER_RULE.length)) : []),
+  ];
+  return possibilities.some(({ doubt }) => doubt === "unseen");
 }
 
 function record(rule: NfdRule, match: RuleMatch, evaluation: Evaluation): void {
@@ -127,16 +147,12 @@ function uncertainOutputs({ fixed, templateShapes }: Outputs, match: RuleMatch):
   return [...templateShapes, ...[...fixed].map(([key, value]) => ({ key, wholeKey: true, value }))];
 }
 
-function finalLabels(labels: EarlierOutputs, earlier: EarlierOutputs, warn: Warn): Map<string, string> {
+function finalLabels(evaluation: Evaluation): Map<string, string> {
+  const { labels, earlier, warn } = evaluation;
   const final = new Map<string, string>();
   for (const [key, { value, rule }] of [...labels.values].sort(([a], [b]) => compareText(a, b))) {
     const leaveOut = (reason: string): void => warn(rule, `left out the label ${quoted(key)}: ${reason}`);
-    if (
-      [key, shortKey(key)]
-        .flatMap((spelling) => labels.possibilitiesFor(key, spelling))
-        .some(({ doubt }) => doubt === "unseen")
-    )
-      continue;
+    if (isUndecided(key, evaluation)) continue;
     if (isDeniedKey(key)) {
       leaveOut("under kubernetes.io, NFD allows only feature.node and profile.node and their subdomains");
     } else if (!value.startsWith("@")) {
@@ -145,11 +161,11 @@ function finalLabels(labels: EarlierOutputs, earlier: EarlierOutputs, warn: Warn
       leaveOut(`the value ${quoted(value)} is not supported; only ${FROM_EARLIER_RULE}NAME is`);
     } else {
       const name = value.slice(FROM_EARLIER_RULE.length);
-      const [found, possibilities] = [earlier.values.get(name), earlier.possibilitiesFor(name)];
-      const skipped = possibilities.find(({ doubt }) => doubt === "unsupported")?.rule;
+      const found = earlier.values.get(name);
+      const skipped = earlier.possibilitiesFor(name)[0]?.rule;
       if (skipped) leaveOut(`its value may come from rule ${quoted(skipped.name)}, whose result is unknown`);
-      else if (possibilities.length === 0 && found) final.set(key, found.value);
-      else if (possibilities.length === 0) leaveOut(`no rule set ${quoted(name)}`);
+      else if (found) final.set(key, found.value);
+      else leaveOut(`no rule set ${quoted(name)}`);
     }
   }
   return final;

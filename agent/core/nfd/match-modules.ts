@@ -14,9 +14,9 @@ interface Presence {
 const UNLISTED = "/sys/module lists a built-in module only if it has a parameter or a version";
 
 /** kernel.loadedmodule: names with no value, so only tests of existence can pass. */
-export function loadedModuleMatcher({ modules }: Scan, complete: boolean): Matcher {
+export function loadedModuleMatcher({ modules }: Scan): Matcher {
   const loaded = new Set(modules);
-  const doubt = complete && modules ? undefined : "unseen";
+  const doubt = modules ? undefined : "unseen";
   return moduleMatcher([...loaded], doubt, (name) =>
     loaded.has(name) ? { present: true, state: "is loaded" } : { present: doubt ?? false, state: "is not loaded" },
   );
@@ -26,9 +26,9 @@ export function loadedModuleMatcher({ modules }: Scan, complete: boolean): Match
  * kernel.enabledmodule: the loaded modules and the built-in ones. NFD takes those from the host's modules.builtin,
  * which a pod does not have. There a name may have `-` where the kernel has `_`.
  */
-export function enabledModuleMatcher({ modules, builtInModules }: Scan, complete: boolean): Matcher {
+export function enabledModuleMatcher({ modules, builtInModules }: Scan): Matcher {
   const [loaded, builtIn] = [new Set(modules), new Set(builtInModules)];
-  const doubt = complete && modules ? "unsupported" : "unseen";
+  const doubt = modules ? "unsupported" : "unseen";
   return moduleMatcher([...loaded, ...builtIn], doubt, (name) => {
     const inKernel = name.replaceAll("-", "_");
     if (loaded.has(name)) return { present: true, state: "is loaded" };

@@ -30,19 +30,28 @@ export function misses(match: Match, device: Device): Miss[] | undefined {
   return [...failed, ...detailMisses(match, device)];
 }
 
-/** A device that the kernel is still setting up is kept out if it might turn out to be excluded, or its label would flap. */
-export function isExcluded(exclude: readonly Match[], device: Device): boolean {
-  return exclude.some((match) => mayMatch(match, device));
+/** Whether the device matches, or could if all of it were known. */
+export function mayMatch(match: Match, device: Device): boolean {
+  const known = knownPartOf(match, device);
+  if (!known) return matches(match, device);
+  return matches(known, device) && !match.not?.some((veto) => matches(within(match, veto), device));
 }
 
-/** Whether the device matches, or could once it is set up. A blocked one shows its strings, but no interfaces. */
-function mayMatch(match: Match, device: Device): boolean {
-  if (device.bus !== "usb" || !(device.partial || device.blocked)) return matches(match, device);
-  const { usb, pci, subsystem, port, manufacturer, product, serial } = match;
-  const known = { usb, pci, subsystem, port, ...(!device.partial && { manufacturer, product, serial }) };
-  return matches(known, device) && !match.not?.some((veto) => matches(veto, device));
+/** The fields of a match that can be judged on this device, without `not`; undefined if all can. */
+function knownPartOf(match: Match, device: Device): Match | undefined {
+  if (device.bus === "usb" && (device.partial || device.blocked)) {
+    const { usb, pci, subsystem, port, manufacturer, product, serial } = match;
+    const place = { usb, pci, subsystem, port };
+    // A blocked device shows its strings, but no interfaces.
+    return device.partial ? place : { ...place, manufacturer, product, serial };
+  }
+  const { unreadAttributes } = device;
+  if (!unreadAttributes) return undefined;
+  const attributes = [...(match.attributes ?? [])].filter(([name]) => !unreadAttributes.includes(name));
+  return { ...match, attributes: new Map(attributes), not: undefined };
 }
 
+/** A `not` that names no subsystem is about the subsystem of its match. */
 function within({ subsystem }: Match, veto: Match): Match {
   return { ...veto, subsystem: veto.subsystem ?? subsystem };
 }

@@ -20,6 +20,11 @@ export function quoted(text: string): string {
   return printable(JSON.stringify(text.length > 80 ? `${text.slice(0, 80)}...` : text));
 }
 
+/** A long list of names, cut short. */
+export function someOf(names: readonly string[]): string {
+  return `${names.slice(0, 10).join(", ")}${names.length > 10 ? ` and ${names.length - 10} more` : ""}`;
+}
+
 /** Columns in kubectl's style. Empty cells show a dash, so that fields can still be counted. */
 export function table(header: readonly string[], rows: readonly (readonly string[])[]): string {
   const lines = [header, ...rows].map((row) => row.map((cell) => printable(cell) || "-"));

@@ -1,14 +1,15 @@
 import type { NodeMetadata } from "../../core/kube/types.ts";
 import type { DeviceLabels } from "../../core/labels/device-labels.ts";
-import { limitLabels } from "../../core/labels/limit.ts";
+import { parseCount } from "../../core/labels/hwlabel.ts";
+import { type LimitedLabels, limitLabels } from "../../core/labels/limit.ts";
 import { OWNED, type Owned, parseOwned } from "../../core/labels/ownership.ts";
 import { nfdOwnedKeys } from "../../core/nfd/owned.ts";
-import { advanceGrace, type GraceTimer, type GraceTiming, releasedLevel } from "./grace.ts";
+import { advanceGrace, type GraceTimer, type GraceTiming, releasedLevel } from "../grace.ts";
 
 /** The labels that one snapshot gives the Node. */
 export interface DesiredLabels extends Pick<DeviceLabels, "labels" | "named"> {
-  /** Only a complete scan may remove a label or lower a count. */
-  readonly complete: boolean;
+  /** Whether the scan may have missed what gives this label. Then it is not removed, and its count does not fall. */
+  readonly isUnknown: (key: string) => boolean;
   /** Whether a key is one that a replaced tool could have left behind. */
   readonly adopts: (key: string) => boolean;
   /** Whether a key says that devices are missing. Its value has waited out a grace already, and is written at once. */
@@ -29,6 +30,7 @@ export interface LabelPlan {
   readonly ours: ReadonlySet<string>;
   /** What the ownership annotation says. */
   readonly recorded: Owned;
+  readonly limit: LimitedLabels;
   readonly state: LabelState;
   readonly warnings: readonly string[];
 }
@@ -46,38 +48,44 @@ export function planLabels(
   const wasOurs = (key: string): boolean => recorded.labels.has(key) || state.written.has(key);
   const claims = (key: string): boolean => !nfdKeys.has(key) && (desired.labels.has(key) || desired.adopts(key));
   const ours = new Set([...published.keys()].filter((key) => wasOurs(key) || claims(key)));
-  const limited = limitLabels(desired, ours);
+  const limit = limitLabels(desired, ours);
 
   const changes = new Map<string, string | null>();
   const timers = new Map<string, GraceTimer>();
   const written = new Map<string, string>();
-  for (const [key, value] of limited.labels) if (!published.has(key)) changes.set(key, value);
+  for (const [key, value] of limit.labels) if (!published.has(key)) changes.set(key, value);
   for (const key of ours) {
     const current = published.get(key) ?? "";
-    const next = limited.labels.get(key);
+    const next = limit.labels.get(key);
     const last = state.written.get(key);
     if (nfdKeys.has(key)) continue;
-    written.set(key, next === current || last === undefined ? current : last);
+    // A patch whose reply was lost may have raised the value unseen. That rise must not pass for someone else's edit.
+    const isSettled = last === undefined || (next === current && !lossOf(key, last, current));
+    written.set(key, isSettled ? current : last);
     if (next === current) continue;
 
     const loss = lossOf(key, current, next);
-    // Someone else changed the value, so putting it back needs no grace.
-    const isDrift = next !== undefined && next === last && desired.complete && !state.timers.has(key);
-    if (!loss || isDrift || desired.isShortfall(key)) {
+    if (!loss || desired.isShortfall(key)) {
       changes.set(key, next ?? null);
       continue;
     }
-    const timer = advanceGrace(state.timers.get(key) ?? [], loss.seen, loss.published, desired.complete, timing.now);
-    if (timer.length > 0) timers.set(key, timer);
-    const level = desired.complete ? releasedLevel(timer, timing) : undefined;
+    if (desired.isUnknown(key)) continue;
+    // Someone else changed the value, so putting it back needs no grace.
+    if (next !== undefined && next === last && !state.timers.has(key)) {
+      changes.set(key, next);
+      continue;
+    }
+    const timer = advanceGrace(state.timers.get(key) ?? [], loss.seen, loss.published, timing.now);
+    timers.set(key, timer);
+    const level = releasedLevel(timer, timing);
     if (level !== undefined) changes.set(key, level > 0 ? String(level) : (next ?? null));
   }
 
-  const leftToNfd = [...limited.labels.keys()].filter((key) => nfdKeys.has(key) && published.has(key));
-  const warnings = [...limited.warnings, ...ownershipWarnings(recorded)];
+  const leftToNfd = [...limit.labels.keys()].filter((key) => nfdKeys.has(key) && published.has(key));
+  const warnings = [...limit.warnings, ...ownershipWarnings(recorded)];
   if (leftToNfd.length > 0)
     warnings.push(`Node Feature Discovery owns these labels, so they are left alone: ${leftToNfd.sort().join(", ")}`);
-  return { changes, ours, recorded, state: { timers, written }, warnings };
+  return { changes, ours, recorded, limit, state: { timers, written }, warnings };
 }
 
 /** A change as a fall in devices. Undefined if it takes nothing away, as when a count rises or a label becomes true. */
@@ -86,16 +94,12 @@ function lossOf(
   current: string,
   next: string | undefined,
 ): { seen: number; published: number } | undefined {
-  if (key.endsWith(".count") && (next === undefined || isCount(next))) {
-    if (!isCount(current)) return next === undefined ? { seen: 0, published: 1 } : undefined;
-    const [seen, published] = [Number(next ?? 0), Number(current)];
-    return seen < published ? { seen, published } : undefined;
-  }
-  return next === "true" ? undefined : { seen: 0, published: 1 };
-}
-
-function isCount(text: string): boolean {
-  return /^[1-9]\d{0,8}$/.test(text);
+  const wholeLabel = { seen: 0, published: 1 };
+  const seen = next === undefined ? 0 : parseCount(next);
+  if (!key.endsWith(".count") || seen === undefined) return next === "true" ? undefined : wholeLabel;
+  const published = parseCount(current);
+  if (published === undefined) return seen === 0 ? wholeLabel : undefined;
+  return seen < published ? { seen, published } : undefined;
 }
 
 function ownershipWarnings({ state }: Owned): string[] {

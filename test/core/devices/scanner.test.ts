@@ -222,7 +222,10 @@ describe("a subsystem rule", () => {
     const { sysfs, scan } = await setUp(DISPLAY);
     connector(sysfs, "card0-DP-1");
     symlinkSync(scratchFile("secret", "connected"), `${sysfs.root}/class/drm/card0-DP-1/status`);
-    expect(await scan()).toMatchObject({ devices: [], problems: [expect.stringContaining("leads outside sysfs")] });
+    expect(await scan()).toMatchObject({
+      devices: [{ attributes: new Map(), unreadAttributes: ["status"] }],
+      problems: [expect.stringContaining("leads outside sysfs")],
+    });
   });
 });
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { isNfdBuiltinKey, nfdBuiltinLabels } from "../../../agent/core/nfd/builtin.ts";
+import { nfdBuiltinLabels, nfdBuiltinSubject } from "../../../agent/core/nfd/builtin.ts";
 import { pci, usb } from "./rules.ts";
 
 const names = (...devices) => [...nfdBuiltinLabels(devices).keys()].map((key) => key.split("/")[1]);
@@ -38,5 +38,5 @@ test.each([
   "profile.node.kubernetes.io/usb-ff_10c4_ea60.present",
   "usb-ff_10c4_ea60.present",
 ])("%s is no key that we could write, so it is not ours to remove", (key) => {
-  expect(isNfdBuiltinKey(key)).toBe(false);
+  expect(nfdBuiltinSubject(key)).toBeUndefined();
 });

@@ -35,8 +35,8 @@ export function run(rules, devices = [], { complete = true, modules = [], builtI
   const parsed = parseNfdRules([{ name: "rules.yaml", text }]);
   const result = evaluateNfdRules(
     parsed,
-    { devices, problems: [], modules: modules ?? undefined, builtInModules },
-    complete,
+    { devices, problems: [], modules: (complete && modules) || undefined, builtInModules },
+    () => complete,
   );
   return {
     labels: Object.fromEntries([...result.labels].map(([key, value]) => [shortKey(key), value])),

@@ -19,6 +19,7 @@ export function withDeviceRules(file: Config, objects: Iterable<ParsedDeviceRule
   const config = {
     ...file,
     ...declared,
+    deviceRuleNames: new Set(accepted),
     scan: { ...file.scan, ...scanNeeds(rules.rules, file.labelling.exclude) },
     labelling: { ...file.labelling, rules },
   };

@@ -31,15 +31,16 @@ export interface DeviceRuleWatchParts {
 
 interface ListedRule {
   readonly parsed: ParsedDeviceRule;
-  /** The object as JSON, where it may have to be saved. */
-  readonly json?: string;
+  /** The object as JSON, or empty if it will never be saved. */
+  readonly json: string;
 }
 
 /** The cluster's DeviceRules as last listed, kept current by one watch. */
 export class DeviceRuleWatch implements RuleSource {
   /** Undefined until the objects have been listed, or restored from the disk. */
   #listed: (() => Iterable<ListedRule>) | undefined;
-  #readable = false;
+  /** Why the objects cannot be read; undefined while they can. */
+  #problem: string | undefined;
   #running: AbortController | undefined;
   readonly #readableGauge: Gauge;
   readonly #skippedGauge: Gauge;
@@ -51,19 +52,20 @@ export class DeviceRuleWatch implements RuleSource {
   }
 
   async follow({ deviceRules }: Settings, onChange: () => void, stopped: AbortSignal): Promise<void> {
-    const { modes, saved, maxWaitMs = 3000 } = this.parts;
+    const { modes, saved, status, maxWaitMs = 3000 } = this.parts;
     if (!modes.includes(deviceRules)) {
       this.#running?.abort();
       this.#running = undefined;
       this.#skippedGauge.set(0);
       this.#readableGauge.set(1);
+      status.setProblem("device-rules", undefined);
       saved?.remove();
     } else if (!this.#running) {
       this.#running = new AbortController();
       const signal = AbortSignal.any([stopped, this.#running.signal]);
       const restored = saved?.load()?.map((object) => this.#keep(object));
       this.#listed = restored && (() => restored);
-      this.#readable = false;
+      this.#problem = describeProblem("the API server has not listed them yet");
       const firstTry = new Promise<void>((resolve) => {
         const notify = (): void => {
           resolve();
@@ -85,10 +87,11 @@ export class DeviceRuleWatch implements RuleSource {
     );
     status.logOnce("device-rule-warnings", "warn", warnings);
     this.#skippedGauge.set(problems.filter(({ kind }) => kind !== "offer-ignored").length);
-    this.#readableGauge.set(Number(this.#readable));
-    if (this.#readable) {
+    this.#readableGauge.set(this.#problem ? 0 : 1);
+    status.setProblem("device-rules", this.#problem);
+    if (!this.#problem) {
       const inForce = new Set(accepted);
-      saved?.save(listed.flatMap(({ parsed, json }) => (json && inForce.has(parsed.name) ? [json] : [])));
+      saved?.save(listed.filter(({ parsed }) => inForce.has(parsed.name)).map(({ json }) => json));
       return config;
     }
     // Before the first list, an object may extend any catalog name that the file does not hand out.
@@ -99,15 +102,15 @@ export class DeviceRuleWatch implements RuleSource {
   async #watch(notify: () => void, signal: AbortSignal): Promise<void> {
     const { connect, status } = this.parts;
     const onError = (error: unknown): void => {
+      const isUndefined = error instanceof ApiError && error.status === 404;
+      const problem = describeProblem(
+        isUndefined ? "the cluster has no CustomResourceDefinition for them" : messageOf(error),
+      );
       status.countError("api");
-      status.logOnce("device-rules", "error", [describeFailure(error)]);
+      status.logOnce("device-rules", "error", [problem]);
       // Each failed retry would otherwise cost a scan.
-      if (this.#readable || !notified) setReadable(false);
-    };
-    let notified = false;
-    const setReadable = (readable: boolean): void => {
-      this.#readable = readable;
-      notified = true;
+      if (problem === this.#problem) return;
+      this.#problem = problem;
       notify();
     };
     const client = await connect().catch(onError);
@@ -120,7 +123,8 @@ export class DeviceRuleWatch implements RuleSource {
     const onChange = (): void => {
       status.logOnce("device-rules", "error", []);
       this.#listed = () => informer.items.values();
-      setReadable(true);
+      this.#problem = undefined;
+      notify();
     };
     await informer.run({ onChange, onError }, signal);
   }
@@ -128,12 +132,10 @@ export class DeviceRuleWatch implements RuleSource {
   #keep({ metadata: { name, creationTimestamp }, spec }: DeviceRuleObject): ListedRule {
     const object = { metadata: { name, creationTimestamp }, spec };
     const parsed = readDeviceRule(object);
-    return { parsed, json: this.parts.saved && "entries" in parsed ? JSON.stringify(object) : undefined };
+    return { parsed, json: this.parts.saved && "entries" in parsed ? JSON.stringify(object) : "" };
   }
 }
 
-function describeFailure(error: unknown): string {
-  const isUndefined = error instanceof ApiError && error.status === 404;
-  const cause = isUndefined ? "the cluster has no CustomResourceDefinition for them" : messageOf(error);
+function describeProblem(cause: string): string {
   return `cannot read the DeviceRules, so the labels and offers that came from them stay: ${cause}`;
 }

@@ -1,4 +1,4 @@
-import { hasIds, idOf, type Scan, type UsbDevice } from "../../devices/device.ts";
+import { hasIds, idOf, type Scan, type UsbDevice, unreadOf } from "../../devices/device.ts";
 import type { ScanRequest } from "../../devices/scanner.ts";
 import { bareUsbDevice } from "../../devices/usb.ts";
 import type { Status } from "../../telemetry/status.ts";
@@ -75,7 +75,12 @@ export class Hotplug {
   };
 
   noteScan(scan: Scan): void {
-    if (!this.#listening || scan.problems.length > 0) return;
+    // A device that a scan missed would look like one that came or went with no event.
+    const mayHaveMissedOne = unreadOf(scan).some(
+      ({ bus, place }) =>
+        bus !== "subsystem" && !scan.devices.some((device) => hasIds(device) && device.port === place),
+    );
+    if (!this.#listening || mayHaveMissedOne) return;
     const devices = scan.devices
       .filter(hasIds)
       .map((device) => `${device.port} ${idOf(device)}`)

@@ -121,7 +121,10 @@ test("after a restart with no right to list them, what came from objects stays, 
   await blind.waitForLog(/cannot read the DeviceRules.*403/);
   await blind.ready();
   await blind.passes();
-  expect((await cluster.audit(machine.withoutRight.user)).filter(({ write }) => write)).toEqual([]);
+  const written = (await cluster.audit(machine.withoutRight.user)).filter(({ write }) => write);
+  expect(written.map(({ body }) => body.metadata)).toEqual([
+    { labels: {}, annotations: { "hwlabel/health": expect.stringMatching(/cannot read the DeviceRules.*403/) } },
+  ]);
   const { text } = await blind.get("/metrics");
   expect(text).toMatch(/^hwlabel_device_rules_readable 0$/m);
   expect(text).toMatch(/^hwlabel_missing_devices\{name="ghost"\} 1$/m);
@@ -169,8 +172,21 @@ test("an agent that starts during an outage removes nothing, and then follows th
   expect(await machine.removed()).toEqual([]);
 });
 
-test("the labels stay when the definition is deleted, until there is a list again", async () => {
+test("with an earlier release's annotations, the names that no known rule explains are held", async () => {
   const machine = await createReader();
+  machine.sysfs.plugUsb("1-3", { id: "1546:01a8" });
+  await createRule(cluster, "meter", METER);
+  await machine.once(...ON);
+  await machine.edit({ annotations: { "hwlabel/health": null } });
+  await machine.start([...ON, `--kubeconfig=${machine.withoutRight.kubeconfig}`]).ready();
+  machine.sysfs.unplugUsb("1-3");
+  await machine.hasNames({ "meter.count": 1 });
+  expect(JSON.parse((await machine.annotations())["hwlabel/health"]).deviceRules).toEqual(["meter"]);
+});
+
+test("the labels of objects stay when the definition is deleted, until there is a list again, and no others", async () => {
+  const machine = await createReader();
+  machine.sysfs.plugUsb("1-3", { id: "1546:01a8" });
   await createRule(cluster, "meter", METER);
   const agent = machine.start(["--device-rules=names"]);
   await agent.ready();
@@ -178,10 +194,14 @@ test("the labels stay when the definition is deleted, until there is a list agai
   await agent.waitForLog(/no CustomResourceDefinition/);
   await agent.stop();
 
+  machine.sysfs.unplugUsb("1-3");
   const restarted = machine.start(ON);
   await restarted.waitForLog(/no CustomResourceDefinition/);
   await restarted.passes();
-  expect(await machine.removed()).toEqual([]);
+  await machine.hasNames({ "meter.count": 1 });
+  expect((await machine.removed()).filter((key) => key.includes("meter"))).toEqual([]);
+  expect(await machine.problems()).toEqual([expect.stringMatching(/^device-rules: .*no CustomResourceDefinition/)]);
   await defineDeviceRules(cluster);
   await machine.hasNames({});
+  expect(await machine.problems()).toEqual([]);
 });

@@ -1,11 +1,42 @@
-import { ApiError } from "../../core/kube/api-error.ts";
-import { backoffMs } from "../../core/kube/backoff.ts";
-import { TokenBucket } from "../../core/kube/token-bucket.ts";
-import type { Status } from "../../core/telemetry/status.ts";
-import { messageOf } from "../../core/text/errors.ts";
-import type { Clock } from "../clock.ts";
-import type { OwnNode } from "../own-node.ts";
-import type { NodeEvent } from "./messages.ts";
+import type { Departure } from "../core/inventory/annotation.ts";
+import { seatOf } from "../core/inventory/departures.ts";
+import type { InventoryEntry } from "../core/inventory/entry.ts";
+import { ApiError } from "../core/kube/api-error.ts";
+import { Backoff } from "../core/kube/backoff.ts";
+import type { EventRecord } from "../core/kube/requests.ts";
+import { TokenBucket } from "../core/kube/token-bucket.ts";
+import type { Status } from "../core/telemetry/status.ts";
+import { messageOf } from "../core/text/errors.ts";
+import type { Shortfall } from "./absences/shortfalls.ts";
+import type { Clock } from "./grace.ts";
+import type { OwnNode } from "./own-node.ts";
+
+/** The key determines the Event's name, so a retry cannot make a duplicate. */
+export type NodeEvent = EventRecord & { readonly key: string };
+
+export function arrivalEvent(entry: InventoryEntry, at: string): NodeEvent {
+  const message = `${describe(entry)} arrived at ${entry.port}`;
+  return { type: "Normal", reason: "DeviceAdded", message, at, key: at + seatOf(entry) };
+}
+
+export function departureEvent({ entry, leftAt, unobserved }: Departure): NodeEvent {
+  const place = entry.port ? ` ${entry.port}` : "";
+  const message = `${describe(entry)} has left${place}${unobserved ? ", while no agent was running" : ""}`;
+  return { type: "Normal", reason: "DeviceRemoved", message, at: leftAt, key: leftAt + seatOf(entry) };
+}
+
+export function shortfallEvent({ name, expected, missing }: Shortfall, at: string): NodeEvent {
+  const counts = `${expected} expected, ${expected - missing} present`;
+  const common = { at, key: `${at} ${name} ${missing}` };
+  return missing > 0
+    ? { type: "Warning", reason: "DeviceMissing", message: `${name} is missing: ${counts}`, ...common }
+    : { type: "Normal", reason: "DeviceRestored", message: `${name} is back: ${counts}`, ...common };
+}
+
+function describe({ bus, vendorId, productId, product, names }: InventoryEntry): string {
+  const details = [product?.slice(0, 126), names?.join(", ")].filter(Boolean).join("; ");
+  return `${bus} device${vendorId ? ` ${vendorId}:${productId}` : ""}${details ? ` (${details})` : ""}`;
+}
 
 export interface RecorderHandler {
   /** Asks for another call of `flush`, whose result says when the next Event is due. */
@@ -27,9 +58,8 @@ export class EventRecorder {
   /** The Event that is being sent or retried. Its retries take no further token. */
   #current: NodeEvent | undefined;
   #inFlight = false;
-  #failures = 0;
+  readonly #backoff = new Backoff({ firstMs: 1000 });
   #refusals = 0;
-  #retryAt = 0;
   #enabled = true;
 
   constructor(
@@ -57,14 +87,14 @@ export class EventRecorder {
 
   /** Whether this Event is waiting for the rate limit or for a retry. */
   isDelayed({ key }: NodeEvent): boolean {
-    return this.#current?.key === key ? this.#failures > 0 : this.#queue.some((event) => event.key === key);
+    return this.#current?.key === key ? this.#backoff.failures > 0 : this.#queue.some((event) => event.key === key);
   }
 
   /** Sends in the background, so that a slow Event delays no label. If the next Event must wait, it says until when. */
   flush(): number | undefined {
     if (this.#inFlight || (!this.#current && this.#queue.length === 0)) return undefined;
     const now = this.clock.now();
-    if (now < this.#retryAt) return this.#retryAt;
+    if (this.#backoff.isWaiting(now)) return this.#backoff.retryAt;
     if (!this.#current) {
       const waitMs = this.#bucket.take(now);
       if (waitMs > 0) return now + waitMs;
@@ -86,16 +116,16 @@ export class EventRecorder {
     this.#inFlight = true;
     try {
       await this.node.recordEvent(event);
-      if (this.#failures > 0) this.handler.onRecovery();
+      if (this.#backoff.failures > 0) this.handler.onRecovery();
       this.#current = undefined;
-      this.#failures = 0;
+      this.#backoff.reset();
       this.status.logOnce("event", "warn", []);
     } catch (error) {
       this.status.countError("event");
       this.status.logOnce("event", "warn", [
         `cannot record an Event: ${messageOf(error).replace(/events? "[^"]*"/, "the Event")}`,
       ]);
-      this.#retryAt = this.clock.now() + backoffMs(++this.#failures, error, { firstMs: 1000 });
+      this.#backoff.fail(this.clock.now(), error);
       const refused = error instanceof ApiError && [400, 403, 404, 422].includes(error.status);
       if (refused && ++this.#refusals >= MAX_REFUSALS) this.#current = undefined;
     }

@@ -1,5 +1,5 @@
-import { groupBy } from "../../core/inventory/fold.ts";
-import { backoffMs } from "../../core/kube/backoff.ts";
+import { groupBy } from "../core/inventory/fold.ts";
+import { Backoff } from "../core/kube/backoff.ts";
 
 /** Some parts of a change, to send in one patch. */
 export interface PatchBatch {
@@ -17,26 +17,25 @@ export class Denials {
   readonly denied = new Map<string, string>();
   #suspects: (readonly string[])[] = [];
   #retries: (readonly string[])[] = [];
-  #rounds = 0;
-  #retryAt = 0;
+  readonly #backoff = new Backoff({ firstMs: 10_000, ceilingMs: 600_000 });
 
   get searching(): boolean {
     return this.#suspects.length > 0;
   }
 
   get retryAt(): number | undefined {
-    return this.denied.size > 0 ? this.#retryAt : undefined;
+    return this.denied.size > 0 ? this.#backoff.retryAt : undefined;
   }
 
-  /** The batches to try, in order. Only a complete scan shows that a part is no longer wanted. */
+  /** The batches to try, in order. Only a `complete` list of parts shows that another is no longer wanted. */
   batches(parts: readonly string[], complete: boolean, now: number): PatchBatch[] {
     const wanted = new Set(parts);
     const stillWanted = (groups: readonly (readonly string[])[]): string[][] =>
       groups.map((group) => group.filter((part) => wanted.has(part))).filter((group) => group.length > 0);
-    if (complete || now >= this.#retryAt)
-      for (const part of this.denied.keys()) if (!wanted.has(part)) this.denied.delete(part);
-    if (this.denied.size === 0 && !this.searching) this.#rounds = 0;
-    if (this.denied.size > 0 && !this.searching && now >= this.#retryAt) this.#planRetries(now);
+    const isDue = !this.#backoff.isWaiting(now);
+    if (complete || isDue) for (const part of this.denied.keys()) if (!wanted.has(part)) this.denied.delete(part);
+    if (this.denied.size === 0 && !this.searching) this.#backoff.reset();
+    if (this.denied.size > 0 && !this.searching && isDue) this.#planRetries(now);
     if (complete) this.#suspects = stillWanted(this.#suspects);
     this.#retries = stillWanted(this.#retries);
 
@@ -62,7 +61,7 @@ export class Denials {
     if (others.length > 0) this.#suspects.push(...halve(batch.parts));
     else {
       this.denied.set(first, reason);
-      if (this.#retryAt <= now) this.#scheduleRetry(now);
+      if (!this.#backoff.isWaiting(now)) this.#backoff.fail(now);
     }
   }
 
@@ -70,19 +69,15 @@ export class Denials {
     this.denied.clear();
     this.#suspects = [];
     this.#retries = [];
-    this.#retryAt = 0;
+    this.#backoff.reset();
   }
 
   /** Retries all parts together, since a policy is usually lifted whole, and then one alone, taking turns. */
   #planRetries(now: number): void {
     const all = [...this.denied.keys()];
-    const turn = this.#rounds % all.length;
+    const turn = this.#backoff.failures % all.length;
     this.#retries = all.length > 1 ? [all, all.slice(turn, turn + 1)] : [all];
-    this.#scheduleRetry(now);
-  }
-
-  #scheduleRetry(now: number): void {
-    this.#retryAt = now + backoffMs(++this.#rounds, undefined, { firstMs: 10_000, ceilingMs: 600_000 });
+    this.#backoff.fail(now);
   }
 
   #dequeue({ kind, parts }: PatchBatch): void {
@@ -99,6 +94,6 @@ export class Denials {
 function halve(parts: readonly string[]): string[][] {
   const byPrefix = [...groupBy(parts, (part) => part.slice(0, part.indexOf("/") + 1)).values()];
   const units = byPrefix.length > 1 ? byPrefix : parts.map((part) => [part]);
-  const middle = units.length >> 1;
+  const middle = Math.floor(units.length / 2);
   return [units.slice(0, middle).flat(), units.slice(middle).flat()].sort((a, b) => a.length - b.length);
 }
