@@ -13,6 +13,7 @@ const OPTIONAL = new Set([
   "devicerules",
   "configmaps",
   "deviceclasses",
+  "devicetaintrules",
   "resourceclaims",
   "resourceclaimtemplates",
   "resourceslices",
@@ -60,16 +61,21 @@ export class ClusterReader {
     kind: Each,
     inspect?: (item: Item, facts: FactsOf<Each>) => void,
   ): Promise<Map<string, FactsOf<Each>> | undefined> {
-    const { path, query = {}, keep } = SOURCES[kind];
+    const { path, olderPaths, query = {}, keep } = SOURCES[kind];
     const intern = createInterner();
     const byKey = new Map<string, FactsOf<Each>>();
-    const listed = await this.list(kind, path, query, (item: Item) => {
+    const add = (item: Item): void => {
       const facts = keep(item, intern) as FactsOf<Each> | undefined;
       if (!facts) return;
       byKey.set(objectKey(item.metadata), facts);
       inspect?.(item, facts);
-    });
-    return listed && byKey;
+    };
+    for (const each of [path, ...(olderPaths ?? [])]) {
+      if (await this.list(kind, each, query, add)) return byKey;
+      if (this.forbidden.has(kind)) return undefined;
+    }
+    // A cluster that serves such a kind at none of its paths has no such objects.
+    return olderPaths && byKey;
   }
 
   async listKinds(kinds: Iterable<Kind>): Promise<Collections> {

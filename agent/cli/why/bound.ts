@@ -11,7 +11,6 @@ import { isExtended } from "../../core/scheduling/cluster/resources.ts";
 import { decideEviction, type EvictionDecision, unreadFor } from "../../core/scheduling/eviction.ts";
 import { freeOn } from "../../core/scheduling/filters/node.ts";
 import { hasSerialPath, ONE_DEVICE, serialPathsOf } from "../../core/scheduling/filters/volumes.ts";
-import { departuresFrom } from "../../core/scheduling/loss/departure.ts";
 import { healsInPlace, type Loss } from "../../core/scheduling/loss/loss.ts";
 import { describeNeeds } from "../../core/scheduling/need.ts";
 import { type Finding, lastSeen, noAgentOn, nodesWhere, sentence, wasOn } from "./finding.ts";
@@ -56,7 +55,8 @@ function explainDecision(
   if (loss.doubt?.cause === "no-agent") return [noAgentOn([node])];
   const finding = explainLoss(pod, node, loss);
   if (loss.doubt) return [finding];
-  const history = departuresFrom(node, pod.since, loss)
+  const history = node.departures
+    .filter(({ entry }) => loss.matches(entry))
     .slice(0, 3)
     .map((departure) => wasOn(node, departure));
   if (targets.length === 0) {

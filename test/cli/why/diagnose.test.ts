@@ -27,7 +27,10 @@ const bound = { ...zigbee, nodeName: "a" };
 const [bare, holder, unwatched] = [node("a"), node("b", ZIGBEE), node("c", {}, { owned: undefined })];
 
 function findings(spec, nodes, phase = "Pending") {
-  const metadata = { name: "p", ownerReferences: [{ kind: "ReplicaSet", name: "r", controller: true }] };
+  const metadata = {
+    name: "p",
+    ownerReferences: [{ apiVersion: "apps/v1", kind: "ReplicaSet", name: "r", controller: true }],
+  };
   const status = { phase, conditions: [{ type: "PodScheduled", status: "False", message: SAID }] };
   return diagnose(
     { metadata, spec, status },
