@@ -27,7 +27,7 @@ usbSource: sysfs
 rules: []
 # - usb: "0627:0001"
 exclude: []
-# What the plugin hands to pods.
+# What the plugin hands to pods. An entry turns the plugin on.
 # - zigbee
 # - {name: gpu-intel, shares: 4}
 offer: []
@@ -101,16 +101,13 @@ extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
 
-# Hands the devices in `offer` to pods. It runs as root, so the namespace must allow privileged pods.
+# Hands the devices in `offer` to pods. It runs as root with the host's processes, so the namespace must allow privileged pods.
 plugin:
-  enabled: false
-  # device-plugin, or dra. dra needs Kubernetes 1.34, and CDI on every node: containerd 2, containerd 1.7 with
-  # enable_cdi = true, or CRI-O. A runtime without CDI starts the pod with no device, and reports nothing.
-  # See docs/guides/claims.md, also before you change this.
+  # Empty: on if `offer` has an entry, or `deviceRules` is offers.
+  enabled:
+  # device-plugin, or dra. dra needs Kubernetes 1.34.2, and CDI on every node: containerd 2, containerd 1.7 with
+  # enable_cdi = true, or CRI-O. See docs/guides/claims.md, also before you change this.
   api: device-plugin
-  # Keeps a running container on its own device through a replug. The plugin then gets hostPID, the host's cgroups,
-  # SYS_ADMIN, NET_ADMIN and SYS_PTRACE. See docs/guides/replug.md.
-  liveReplug: false
   # With dra: also serve `limits: {hwlabel/NAME: 1}`, so that such pods survive a reboot. Empty: on from Kubernetes 1.36.
   # Before that it needs the feature gate DRAExtendedResource.
   extendedResources:

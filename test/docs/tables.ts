@@ -5,7 +5,7 @@ import catalog from "../../agent/core/rules/catalog.json" with { type: "json" };
 import { Status } from "../../agent/core/telemetry/status.ts";
 import { DeviceMetrics } from "../../agent/labeler/device-metrics.ts";
 import { NodeReconciler } from "../../agent/labeler/reconciler.ts";
-import { registerMetrics } from "../../agent/plugin/metrics.ts";
+import { registerMetrics } from "../../agent/plugin/telemetry.ts";
 import { rendered } from "../manifests/helm.ts";
 import { textOf } from "./pages.ts";
 
@@ -45,7 +45,7 @@ function metricsTable() {
   new DeviceMetrics(status);
   new NodeReconciler(undefined, status, undefined);
   new DeviceRuleWatch({ status });
-  registerMetrics(status.registry, undefined, undefined, undefined);
+  registerMetrics(status.registry, undefined);
   const rows = status.registry
     .getMetricsAsArray()
     .map(({ name, labelNames, help }) => [code(labelNames.length ? `${name}{${labelNames}}` : name), help]);

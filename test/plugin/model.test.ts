@@ -115,10 +115,7 @@ async function createWorld(dir: string, tally: Record<string, number>) {
         return;
       }
       containers.push(container);
-      const onDisk = [node.files.record, `${node.files.record}.v1`]
-        .filter(existsSync)
-        .map((path) => readFileSync(path, "utf8"));
-      expect(onDisk.join(), "an answer was not saved").toContain(`"id":"${id}"`);
+      expect(readFileSync(node.files.record, "utf8"), "an answer was not saved").toContain(`"id":"${id}"`);
     },
     async start(pick: number, other: number) {
       const container = choose(containers, pick);
@@ -164,7 +161,7 @@ async function createWorld(dir: string, tally: Record<string, number>) {
       if (!existsSync(node.files.record)) return;
       const text = readFileSync(node.files.record, "utf8");
       rmSync(node.files.record);
-      if (pick % 4 > 0) writeFileSync(node.files.record, choose(["", text.slice(0, -9), '{"version":2}'], pick));
+      if (pick % 4 > 0) writeFileSync(node.files.record, choose(["", text.slice(0, -9), '{"version":0}'], pick));
       running = false;
       // A reboot, now or before the next start, takes the copy too.
       if (other % 2) rmSync(node.files.copy, { force: true });

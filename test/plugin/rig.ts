@@ -9,8 +9,8 @@ import { Scanner } from "../../agent/core/devices/scanner.ts";
 import { createLogger } from "../../agent/core/telemetry/logger.ts";
 import { Status } from "../../agent/core/telemetry/status.ts";
 import type { PluginApi } from "../../agent/plugin/allocation/allocations.ts";
-import { DevicePluginOutput } from "../../agent/plugin/device-plugin/output.ts";
-import { openDeviceState } from "../../agent/plugin/open-device-state.ts";
+import { DevicePluginOutput } from "../../agent/plugin/device-plugin.ts";
+import { openPlugin } from "../../agent/plugin/open.ts";
 import { scratchDir } from "../support/scratch.ts";
 import { makeNode, numberAt, startFakeKubelet } from "./fake-kubelet.ts";
 import { Machine } from "./machine.ts";
@@ -26,7 +26,7 @@ const devicePlugin = (parts): Output | Output[] => new DevicePluginOutput(parts)
 export async function createRig(config: object) {
   const dir = scratchDir();
   const machine = new Machine(`${dir}/sys`);
-  const folders = { kubeletDir: `${dir}/kubelet`, runDir: `${dir}/run` };
+  const folders = { kubeletDir: `${dir}/kubelet`, runDir: `${dir}/run`, cdiDir: `${dir}/cdi` };
   const kubelet = await startFakeKubelet(folders.kubeletDir);
   onTestFinished(kubelet.stop);
   const configure = (content: object) => {
@@ -43,13 +43,13 @@ export async function createRig(config: object) {
     const sources = { flags, env: {}, platform: "linux" };
     const logs: { level: string; msg: string }[] = [];
     const status = new Status(createLogger("info", (line) => logs.push(JSON.parse(line))));
-    const parts = openDeviceState(api, folders, { makeNode, lock: () => true, ...calls }, status);
+    const parts = openPlugin({ api, ...folders }, { makeNode, lock: () => true, ...calls }, status);
     const ended = new AbortController();
     const running = runDaemon({
       config: new LiveConfig(await loadConfig(sources), sources, status),
       loadDeviceRules: rules && (async () => rules(status)),
       scanner: new Scanner({ platform: "linux", execPath: "", distDir: "" }),
-      outputs: [...parts.outputs, ...[output({ ...parts, status, now: () => performance.now() })].flat()],
+      outputs: [...parts.outputs, ...[output(parts)].flat()],
       status,
       signal: ended.signal,
     });
@@ -58,7 +58,7 @@ export async function createRig(config: object) {
       return running;
     };
     onTestFinished(stop);
-    return { ...parts, status, stop, said: (pattern: RegExp) => logs.filter(({ msg }) => pattern.test(msg)) };
+    return { ...parts, stop, said: (pattern: RegExp) => logs.filter(({ msg }) => pattern.test(msg)) };
   }
 
   return {

@@ -6,17 +6,18 @@ import type { Scan } from "../../agent/core/devices/device.ts";
 import { Scanner } from "../../agent/core/devices/scanner.ts";
 import { createLogger } from "../../agent/core/telemetry/logger.ts";
 import { Status } from "../../agent/core/telemetry/status.ts";
-import type { Allocation } from "../../agent/plugin/allocation/allocations.ts";
-import { Allocator } from "../../agent/plugin/allocation/allocator.ts";
+import type { ListedShare } from "../../agent/plugin/allocation/allocations.ts";
 import { Checkpoint } from "../../agent/plugin/allocation/checkpoint.ts";
-import { HolderSync } from "../../agent/plugin/allocation/holder-sync.ts";
+import { Allocator } from "../../agent/plugin/allocator.ts";
 import { DeviceNodes } from "../../agent/plugin/container/device-nodes.ts";
-import { DeviceState } from "../../agent/plugin/device-state.ts";
+import { Controller } from "../../agent/plugin/controller.ts";
+import { HolderSync } from "../../agent/plugin/holder-sync.ts";
+import { noGuard } from "../../agent/plugin/open.ts";
 import { makeNode, numberAt } from "./fake-kubelet.ts";
 import { Machine } from "./machine.ts";
 
 /** The plugin's core with no loop around it: the test says when it scans, and what time it is. */
-export async function createStepped(dir: string, content: object, sysfsRoot = `${dir}/sys`) {
+export async function createStepped(dir: string, content: object, sysfsRoot = `${dir}/sys`, guardFor = noGuard) {
   const machine = new Machine(`${dir}/sys`);
   const scanner = new Scanner({ platform: "linux", execPath: "", distDir: "" });
   const load = (next: object) => {
@@ -25,17 +26,19 @@ export async function createStepped(dir: string, content: object, sysfsRoot = `$
   };
   let config = await load(content);
   let now = 0;
-  const listed = new Set<Allocation>();
+  const listed = new Set<ListedShare>();
   const files = { record: `${dir}/record.json`, copy: `${dir}/run/record.json` };
   mkdirSync(`${dir}/run`, { recursive: true });
   const open = () => {
     const status = new Status(createLogger("silent", () => {}));
     const nodes = new DeviceNodes(`${dir}/run`, makeNode);
-    const parts = { nodes, checkpoint: new Checkpoint(files.record, files.copy, status), status, now: () => now };
-    const deviceState = new DeviceState({ api: "device-plugin", ...parts });
-    onTestFinished(() => deviceState.stop());
-    const holders = new HolderSync(deviceState, async () => [...listed], parts);
-    return { deviceState, holders, nodes, allocator: new Allocator(deviceState, holders, nodes) };
+    const guard = guardFor(nodes);
+    const checkpoint = new Checkpoint(files.record, files.copy, status);
+    const parts = { nodes, guard, status, now: () => now };
+    const controller = new Controller({ api: "device-plugin", checkpoint, ...parts });
+    onTestFinished(() => controller.stop());
+    const holders = new HolderSync({ controller, listShares: async () => [...listed], ...parts });
+    return { controller, holders, nodes, guard, status, allocator: new Allocator({ controller, holders, ...parts }) };
   };
 
   const stepped = {
@@ -54,10 +57,9 @@ export async function createStepped(dir: string, content: object, sysfsRoot = `$
 
     /** No new checkpoint can be written to a full disk. */
     setDiskFull(full: boolean) {
-      for (const draft of [`${files.record}.new`, `${files.record}.v1.new`]) {
-        rmSync(draft, { recursive: true, force: true });
-        if (full) mkdirSync(draft);
-      }
+      const draft = `${files.record}.new`;
+      rmSync(draft, { recursive: true, force: true });
+      if (full) mkdirSync(draft);
     },
 
     /** What a reboot does to /run. */
@@ -67,10 +69,10 @@ export async function createStepped(dir: string, content: object, sysfsRoot = `$
     },
 
     async scan(alter = (scan: Scan) => scan) {
-      stepped.deviceState.observe(snapshotOf(alter(await scanner.scan(config.scan)), config), config);
-      await stepped.deviceState.reconcile();
+      stepped.controller.observe(snapshotOf(alter(await scanner.scan(config.scan)), config), config);
+      await stepped.controller.reconcile();
       await stepped.holders.reconcile();
-      await stepped.deviceState.flush();
+      await stepped.controller.flush();
     },
 
     /** Scans until arrivals are confirmed and settled, and ended holders are gone. Gives the available shares. */
@@ -81,7 +83,7 @@ export async function createStepped(dir: string, content: object, sysfsRoot = `$
       return stepped.available();
     },
 
-    shares: () => [...(stepped.deviceState.shares?.values() ?? [])],
+    shares: () => [...(stepped.controller.plan?.shares.values() ?? [])],
 
     available: () =>
       stepped
@@ -93,9 +95,11 @@ export async function createStepped(dir: string, content: object, sysfsRoot = `$
       const saved = stepped.allocator.allocate(ids.map((id) => ({ id })));
       saved.catch(() => {});
       const edits = stepped.allocator.editsFor(ids);
-      const holds = stepped.deviceState.allocations.all
-        .slice(-ids.length)
-        .map(({ id, api, resource }) => ({ id, api, resource, slots: [] }));
+      const holds = ids.map((id) => ({
+        id,
+        api: "device-plugin",
+        resource: stepped.controller.plan.shares.get(id).resource,
+      }));
       for (const hold of holds) listed.add(hold);
       const numbers = () =>
         Object.fromEntries(edits.devices.map((node) => [node.containerPath, numberAt(node.hostPath)]));

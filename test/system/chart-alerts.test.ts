@@ -34,7 +34,12 @@ const CASES = {
     well: "0x57 1x2",
     ill: "1x60",
   },
-  HwlabelStaleHolder: { job: "hwlabel-plugin", metric: "hwlabel_plugin_stale_holders", well: "0x57 1x2", ill: "1x60" },
+  HwlabelUnguardedHolder: {
+    job: "hwlabel-plugin",
+    metric: "hwlabel_plugin_unguarded_holders",
+    well: "0x57 1x2",
+    ill: "1x60",
+  },
 };
 
 function seriesOf({ job = "hwlabel", metric, well, ill }) {

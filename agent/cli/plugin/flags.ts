@@ -1,14 +1,24 @@
 import type { Command } from "commander";
 import { PLUGIN_SETTINGS, RUN_SETTINGS, SCAN_SETTINGS } from "../../core/config/settings.ts";
 import type { Host } from "../host.ts";
-import { hideSettings, withClusterOptions, withExamples, withSettings } from "../options.ts";
+import { withClusterOptions, withExamples, withSettings } from "../options.ts";
 
 export function addPlugin(program: Command, host: Host): void {
   const plugin = program.command("plugin").description("hand the devices that the config offers to pods");
-  withClusterOptions(withSettings(plugin, { ...PLUGIN_SETTINGS, ...SCAN_SETTINGS, ...RUN_SETTINGS }));
-  // These only shape labels. The plugin accepts them so that it can share the agent's config and flags.
-  hideSettings(plugin, "serials", "pciClasses", "formats", "nudlPrefix", "nfdRules", "usbSource");
-  hideSettings(plugin, "removalGrace", "bootGrace", "events");
+  const { sysfsRoot, prefix, catalog } = SCAN_SETTINGS;
+  const { nodeName, pollSchedule, deviceAnnotation, deviceRules, listen, logLevel } = RUN_SETTINGS;
+  const shared = {
+    sysfsRoot,
+    prefix,
+    catalog,
+    nodeName,
+    pollSchedule,
+    deviceAnnotation,
+    deviceRules,
+    listen,
+    logLevel,
+  };
+  withClusterOptions(withSettings(plugin, { ...PLUGIN_SETTINGS, ...shared }));
   withExamples(
     plugin,
     "hwlabel plugin --config hwlabel.yaml --listen :8080",

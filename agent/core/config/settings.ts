@@ -217,13 +217,13 @@ export const PLUGIN_SETTINGS = {
     help: "with dra: where the runtime reads CDI specs",
     fallback: "/var/run/cdi",
   },
-  liveReplug: { form: BOOLEAN, help: "keep running containers on their devices through a replug", fallback: "false" },
   cgroupDir: {
     form: PATH,
     argument: "dir",
-    help: "with --live-replug: where the host's cgroups are mounted",
+    help: "where the host's cgroups are mounted",
     fallback: "/sys/fs/cgroup",
   },
+  bpfDir: { form: PATH, argument: "dir", help: "where the host's BPF file system is mounted", fallback: "/sys/fs/bpf" },
 } as const satisfies Record<string, Setting>;
 
 export type SettingName = keyof typeof SETTINGS;

@@ -7,7 +7,6 @@ export const ALLOCATIONS = "hwlabel/allocations";
 export const MAX_ALLOCATIONS_BYTES = 32 * 1024;
 
 const VERSION = 1;
-const parseTime = Date.parse;
 
 export const PROBLEM_CAUSES = [
   "absent", // It is not plugged in.
@@ -37,7 +36,6 @@ export interface NodeAllocations {
   readonly api: "device-plugin" | "dra";
   /** An offer's resource is `PREFIX/NAME`, and the prefix is also the DRA driver's name. */
   readonly prefix: string;
-  readonly liveReplug?: boolean;
   /** An empty list is the plugin's word that it is doing its job. A plugin older than 0.2.0 gives no list. */
   readonly problems?: readonly PluginProblem[];
   /** Every offered name, including those that have no device here. */
@@ -49,7 +47,7 @@ export interface NodeAllocations {
 
 /** Something that keeps the plugin as a whole from doing its job. */
 export interface PluginProblem {
-  /** A word such as `config`, `rules`, `scan`, `kubelet`, `checkpoint`, `slices` or `guard`. Any word is a problem. */
+  /** A word such as `config`, `device-rules`, `scan`, `kubelet` or `checkpoint`. Any word is a problem. */
   readonly cause: string;
   /** A whole clause, such as "the config is broken, so the last good one stays in force". */
   readonly message: string;
@@ -87,24 +85,12 @@ export interface DeviceHolder {
   readonly since: string;
   /** Absent if nothing is wrong with the container itself. */
   readonly problem?: HolderProblem;
-  /** Set if the device is plugged in, but no longer at the numbers that the container was given. */
-  readonly stale?: StaleAccess;
 }
 
 export interface HolderProblem {
   readonly cause: HolderCause;
   /** The reason, as a whole clause, such as "an earlier release of the plugin admitted it". */
   readonly message: string;
-}
-
-/** DRA tells the plugin nothing of a container's restart, so this says which starts are affected. Ask `isStale`. */
-export interface StaleAccess {
-  /** A container that started after this has the current numbers. */
-  readonly since: string;
-  /** So has one that started in one of these periods, when the device had the same numbers as now. */
-  readonly except?: readonly (readonly [from: string, until: string])[];
-  /** Why `liveReplug` could not mend it, if that is on. */
-  readonly message?: string;
 }
 
 export interface HeldDevice {
@@ -120,21 +106,10 @@ export function devicesHeldBy(
   { devices }: NodeAllocations,
   pod: { readonly namespace: string; readonly name: string; readonly startTime: string | undefined },
 ): HeldDevice[] {
-  const startedAt = parseTime(pod.startTime ?? "");
+  const startedAt = Date.parse(pod.startTime ?? "");
   const isThisPod = ({ namespace, pod: name, since }: DeviceHolder): boolean =>
-    name === pod.name && namespace === pod.namespace && startedAt <= parseTime(since) + MAX_ADMISSION_MS;
+    name === pod.name && namespace === pod.namespace && startedAt <= Date.parse(since) + MAX_ADMISSION_MS;
   return devices.flatMap((device) => device.holders.filter(isThisPod).map((holder) => ({ device, holder })));
-}
-
-/**
- * Whether the holder's container runs, but cannot reach its device. `startedAt` is its `state.running.startedAt`.
- * That has whole seconds, so a start in the same second as the replug counts as reaching the device.
- */
-export function isStale({ stale }: DeviceHolder, startedAt: string | undefined): boolean {
-  if (!stale || !startedAt) return false;
-  const started = parseTime(startedAt);
-  const isAfter = (time: string): boolean => started + 1000 > parseTime(time);
-  return !isAfter(stale.since) && !stale.except?.some(([from, until]) => isAfter(from) && started < parseTime(until));
 }
 
 /** At most `maxBytes` long. What is in order is left out first, so that problems stay visible. */
@@ -159,7 +134,7 @@ export function formatAllocations(all: NodeAllocations, maxBytes = MAX_ALLOCATIO
     if (kept.has(device)) keep(holder);
   };
   for (const name of all.offers) keep(name);
-  held.filter(({ device, holder }) => device.problem || holder.problem || holder.stale).forEach(keepHolder);
+  held.filter(({ device, holder }) => device.problem || holder.problem).forEach(keepHolder);
   all.devices.filter(({ problem }) => problem).forEach(keepDevice);
   all.devices.forEach(keepDevice);
   held.forEach(keepHolder);
@@ -177,13 +152,12 @@ export function formatAllocations(all: NodeAllocations, maxBytes = MAX_ALLOCATIO
 export function parseAllocations(text: string | undefined): NodeAllocations | "absent" | "damaged" | "newer" {
   if (text === undefined) return "absent";
   try {
-    const { version, api, prefix, liveReplug, problems, offers, devices, omitted = 0 } = JSON.parse(text);
+    const { version, api, prefix, problems, offers, devices, omitted = 0 } = JSON.parse(text);
     if (typeof version === "number" && version > VERSION) return "newer";
     if (version !== VERSION || (api !== "device-plugin" && api !== "dra")) return "damaged";
     return {
       api,
       prefix: asText(prefix),
-      liveReplug: liveReplug === true,
       ...(problems !== undefined && { problems: problems.map(readPluginProblem) }),
       offers: offers.map(asText),
       devices: devices.map(readDevice),
@@ -224,7 +198,7 @@ function readEntry(entry: InventoryEntry): InventoryEntry {
   return canonical({ ...fields, bus: asText(entry.bus) });
 }
 
-function readHolder({ namespace, pod, container, since, problem, stale }: DeviceHolder): DeviceHolder {
+function readHolder({ namespace, pod, container, since, problem }: DeviceHolder): DeviceHolder {
   return {
     namespace: asText(namespace),
     pod: asText(pod),
@@ -236,13 +210,6 @@ function readHolder({ namespace, pod, container, since, problem, stale }: Device
         message: asText(problem.message),
       },
     }),
-    ...(stale && {
-      stale: {
-        since: asTime(stale.since),
-        ...(stale.except && { except: stale.except.map(([from, until]) => [asTime(from), asTime(until)] as const) }),
-        ...(stale.message && { message: asText(stale.message) }),
-      },
-    }),
   };
 }
 
@@ -252,7 +219,7 @@ function asText(value: unknown): string {
 }
 
 function asTime(value: unknown): string {
-  if (!/^\d{4}-\d\d-\d\dT[\d:.]+Z$/.test(asText(value)) || Number.isNaN(parseTime(asText(value))))
+  if (!/^\d{4}-\d\d-\d\dT[\d:.]+Z$/.test(asText(value)) || Number.isNaN(Date.parse(asText(value))))
     throw new TypeError("expected a time");
   return asText(value);
 }

@@ -25,15 +25,21 @@ export interface Allocation {
   /** The checkpoint was lost or behind, so the key may now belong to a twin, unless the device is in this place. */
   readonly unconfirmed?: { readonly exceptAt?: string };
   /** The containers that the kubelet lists for it. Undefined until the kubelet has had time to list them. */
-  readonly holders?: readonly Omit<DeviceHolder, "stale">[];
-  /** The device's numbers since the container was given them, oldest first. Empty if it is known not to run. */
-  readonly history?: readonly NumberPeriod[];
+  readonly holders?: readonly DeviceHolder[];
+  /** The `namespace/name` of a claim with admin access, which is given the device without taking the share. */
+  readonly adminClaim?: string;
+  /** The UIDs, by name, of the pods that a claim was reserved for when it was prepared. */
+  readonly podUids?: Readonly<Record<string, string>>;
+  /** Its containers get the guard's marker. Those that an earlier release admitted have none. */
+  readonly marked?: boolean;
 }
 
-export interface NumberPeriod {
-  readonly since: string;
-  /** By slot, such as `c188:0`. */
-  readonly numbers: Readonly<Record<string, string>>;
+/** A share that a container is seen to have. */
+export interface ListedShare extends Pick<Allocation, "id" | "api" | "resource"> {
+  /** `namespace/name` */
+  readonly claimName?: string;
+  /** Absent for an init container, which only the guard sees. */
+  readonly holder?: DeviceHolder;
 }
 
 const SHARE_ID = new RegExp(`^(${KEY_PATTERN.source})-\\d+$`);
@@ -50,8 +56,7 @@ export function nameOfHolder({ namespace, pod, container }: DeviceHolder): strin
 
 /** Who has what. The device plugin API never says that a pod has ended, so its shares last while the kubelet lists them. */
 export class Allocations {
-  /** False until the kubelet's first list. Until then it may have holders that the checkpoint lacks. */
-  listed = false;
+  #listed = false;
   readonly #entries = new Map<string, { allocation: Allocation; unlistedSince?: number }>();
   #byDevice: Map<string, Allocation[]> | undefined;
 
@@ -64,13 +69,20 @@ export class Allocations {
     for (const allocation of saved) this.add(allocation);
   }
 
+  /** False until the kubelet's first list. Until then it may have holders that the checkpoint lacks. */
+  get listed(): boolean {
+    return this.#listed;
+  }
+
   get all(): Allocation[] {
     return [...this.#entries.values()].map(({ allocation }) => allocation);
   }
 
   /** When the kubelet's list could next end an allocation that it has left out. */
   get dueAt(): number | undefined {
-    const times = [...this.#entries.values()].flatMap(({ unlistedSince }) => unlistedSince ?? []);
+    const times = [...this.#entries.values()]
+      .map(({ unlistedSince }) => unlistedSince)
+      .filter((time) => time !== undefined);
     return times.length > 0 ? Math.min(...times) + MAX_UNLISTED_MS : undefined;
   }
 
@@ -81,15 +93,9 @@ export class Allocations {
 
   readonly isHeld = (key: string): boolean => this.ofDevice(key).length > 0;
 
+  /** Replaces the allocation of the same share, if there is one. */
   add(allocation: Allocation): void {
-    this.#delete(allocation);
     this.#entries.set(identityOf(allocation), { allocation });
-  }
-
-  update(allocation: Allocation, fields: Partial<Allocation>): void {
-    const entry = this.#entries.get(identityOf(allocation));
-    if (!entry) return;
-    entry.allocation = { ...entry.allocation, ...fields };
     this.#byDevice = undefined;
   }
 
@@ -98,33 +104,39 @@ export class Allocations {
   }
 
   /** Takes the kubelet's list, with an item for each container and share. Returns whether that changed anything. */
-  reconcile(list: readonly Allocation[], now: number): boolean {
-    const before = JSON.stringify([this.listed, this.all]);
-    const listed = groupBy(list, identityOf);
-    for (const allocation of list) if (!this.#entries.has(identityOf(allocation))) this.#adopt(allocation);
-    this.listed = true;
+  reconcile(list: readonly ListedShare[], now: number): boolean {
+    const before = JSON.stringify([this.#listed, this.all]);
+    const identityOfListed = (share: ListedShare): string => {
+      const asAdmin = identityOf({ ...share, adminClaim: share.claimName });
+      return this.#entries.has(asAdmin) ? asAdmin : identityOf(share);
+    };
+    const listed = groupBy(list, identityOfListed);
+    for (const [identity, [share]] of listed) if (share && !this.#entries.has(identity)) this.#adopt(share);
+    this.#listed = true;
 
     for (const [identity, entry] of this.#entries) {
       const { allocation } = entry;
-      const holders = listed.get(identity)?.flatMap((item) => item.holders ?? []);
+      const shares = listed.get(identity);
       // The kubelet tells a running DRA driver when a claim ends, and never lists one that only init containers use.
       const outlastsList = this.api === "dra" && !!allocation.claim;
-      const isSettled = holders || (outlastsList && allocation.holders?.length === 0);
-      entry.unlistedSince = isSettled ? undefined : (entry.unlistedSince ?? now);
-      if (holders) this.update(allocation, { holders: withFirstSeen(holders, allocation.holders) });
-      if (now - (entry.unlistedSince ?? now) < MAX_UNLISTED_MS) continue;
-      entry.unlistedSince = undefined;
-      if (outlastsList) this.update(allocation, { holders: [] });
-      else this.#delete(allocation);
+      if (shares || (outlastsList && allocation.holders?.length === 0)) {
+        const holders = (shares ?? []).map(({ holder }) => holder).filter((holder) => holder !== undefined);
+        this.add({ ...allocation, holders: withFirstSeen(holders, allocation.holders) });
+      } else if (entry.unlistedSince === undefined) entry.unlistedSince = now;
+      else if (now - entry.unlistedSince >= MAX_UNLISTED_MS) {
+        if (outlastsList) this.add({ ...allocation, holders: [] });
+        else this.#delete(allocation);
+      }
     }
-    return JSON.stringify([this.listed, this.all]) !== before;
+    return JSON.stringify([this.#listed, this.all]) !== before;
   }
 
-  #adopt(allocation: Allocation): void {
-    const key = keyOfShare(allocation.id);
+  #adopt({ id, api, resource }: ListedShare): void {
+    const key = keyOfShare(id);
     // A later list could bring back a claim that was unprepared while the list was on its way.
-    if (!key || (this.listed && allocation.api === "dra" && this.api === "dra")) return;
-    this.add(this.listed || this.savedKeys.has(key) ? allocation : { ...allocation, unconfirmed: {} });
+    if (!key || (this.#listed && api === "dra" && this.api === "dra")) return;
+    const isConfirmed = this.#listed || this.savedKeys.has(key);
+    this.add({ id, api, resource, slots: [], unconfirmed: isConfirmed ? undefined : {} });
   }
 
   #delete(allocation: Allocation): void {
@@ -140,6 +152,12 @@ function withFirstSeen(holders: readonly DeviceHolder[], before: readonly Device
   return [...byName.values()].sort((a, b) => compareText(nameOfHolder(a), nameOfHolder(b)));
 }
 
-function identityOf({ id, api, resource }: Allocation): string {
-  return `${id} ${api === "dra" ? api : resource}`;
+/** A share has one allocation under each resource and one for a claim, beside any number for admin claims. */
+function identityOf({
+  id,
+  api,
+  resource,
+  adminClaim,
+}: Pick<Allocation, "id" | "api" | "resource" | "adminClaim">): string {
+  return api === "dra" ? `${id} claim ${adminClaim ?? ""}` : `${id} ${resource}`;
 }

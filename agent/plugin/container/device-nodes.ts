@@ -32,8 +32,8 @@ export const NO_DEVICE = "c0:1";
  */
 export function nodesWanted(devices: readonly OfferedDevice[], allocations: Allocations): NodesWanted[] {
   return devices.flatMap((device) => {
-    const { key, contents, trouble } = device;
-    if (trouble || !contents) return [];
+    const { key, contents, problem } = device;
+    if (problem || !contents) return [];
     const held = allocations.ofDevice(key);
     const all = [...device.files, ...held.flatMap(({ slots }) => filesHeld(device, slots))];
     const bySlot = new Map(all.map((file) => [file.slot, file]));

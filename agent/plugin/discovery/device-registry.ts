@@ -1,6 +1,6 @@
 import type { Offer } from "../../core/config/offer.ts";
 import { type Device, hasIds, idOf } from "../../core/devices/device.ts";
-import type { ProblemCause } from "../../core/inventory/allocations.ts";
+import type { DeviceProblem } from "../../core/inventory/allocations.ts";
 import { groupBy } from "../../core/inventory/fold.ts";
 import type { DeviceContents, SlottedFile } from "../../core/offers/contents.ts";
 import { overlap } from "../../core/offers/identifiers.ts";
@@ -24,10 +24,8 @@ export interface OfferedDevice {
   readonly files: readonly SlottedFile[];
   /** With `interfaces`: what the offer would give of the whole device. See `filesHeld`. */
   readonly wholeFiles?: readonly SlottedFile[];
-  /** Why it cannot be used now, as the end of a sentence about it. */
-  readonly trouble?: string;
-  /** Set with `trouble`. */
-  readonly cause?: ProblemCause;
+  /** Why it cannot be used now. */
+  readonly problem?: Problem;
   readonly warning?: string;
   /** The last scan could not read it, so all this is from an earlier one. */
   readonly unread?: boolean;
@@ -43,7 +41,7 @@ export interface Observation {
   readonly now: number;
 }
 
-type Problem = Required<Pick<OfferedDevice, "trouble" | "cause">>;
+export type Problem = Omit<DeviceProblem, "since">;
 
 interface Presence {
   readonly last?: ObservedDevice;
@@ -52,11 +50,10 @@ interface Presence {
   readonly unread?: boolean;
 }
 
-export const UNREADABLE = "cannot be read";
-const NOT_READ: Problem = { cause: "unreadable", trouble: UNREADABLE };
-const ABSENT: Problem = { cause: "absent", trouble: "is not plugged in" };
-const SETTLING: Problem = { cause: "settling", trouble: "is waiting for its drivers" };
-const BLOCKED: Problem = { cause: "blocked", trouble: "is blocked: the kernel has not authorized it" };
+export const NOT_READ: Problem = { cause: "unreadable", message: "cannot be read" };
+const ABSENT: Problem = { cause: "absent", message: "is not plugged in" };
+const SETTLING: Problem = { cause: "settling", message: "is waiting for its drivers" };
+const BLOCKED: Problem = { cause: "blocked", message: "is blocked: the kernel has not authorized it" };
 const FORGET_MS = 10 * 60_000;
 const MAX_ABSENT = 64;
 
@@ -161,7 +158,7 @@ function whyUnnamed({ device }: ObservedDevice, last: ObservedDevice | undefined
   if (device.bus === "usb" && device.blocked) return BLOCKED;
   const hasNewId = last && hasIds(last.device) && hasIds(device) && idOf(last.device) !== idOf(device);
   const detail = hasNewId ? `: it has changed its ID to ${idOf(device)}, which the rule must list too` : "";
-  return { cause: "unmatched", trouble: `no longer matches the name${detail}` };
+  return { cause: "unmatched", message: `no longer matches the name${detail}` };
 }
 
 /** Even an incomplete scan shows that a device has left, if another has its port. */
@@ -177,13 +174,14 @@ function stateOf(
   { last, problem, unread }: Presence,
   companions: readonly ObservedDevice[],
 ): Omit<OfferedDevice, "key" | "offer" | "siblings"> {
-  if (!last?.contents) return { files: [], unread, ...(problem ?? NOT_READ) };
+  if (!last?.contents) return { files: [], unread, problem: problem ?? NOT_READ };
   const { device, contents, interfaces } = last;
   const { files, warning, cause } = offeredFiles(offer, last, companions);
   const wholeFiles = interfaces && offeredFiles(offer, { ...last, interfaces: undefined }, companions).files;
   const state = { device, contents, interfaces, wholeFiles, warning, unread };
   // A pod's paths are fixed when it is admitted, so it must not be admitted with only some of its files.
-  return cause ? { ...state, files: [], cause, trouble: warning, ...problem } : { ...state, files, ...problem };
+  if (cause) return { ...state, files: [], problem: problem ?? { cause, message: `${warning}` } };
+  return { ...state, files, problem };
 }
 
 /** Gives the keys of the other interfaces of a device. */

@@ -1,6 +1,14 @@
+// What a node's ResourceSlices should list, and the writes that get them there.
 import { isDeepStrictEqual } from "node:util";
-import type { ResourceSlice, SliceDevice } from "../../core/kube/types.ts";
+import type { Device } from "../../core/devices/device.ts";
+import type { Sysfs } from "../../core/devices/sysfs.ts";
+import { entryOf } from "../../core/inventory/entry.ts";
+import type { DeviceAttribute, ResourceSlice, SliceDevice } from "../../core/kube/types.ts";
+import { attributeText, TEXT_ATTRIBUTES, withoutShare } from "../../core/labels/claims.ts";
 import { compareText } from "../../core/text/compare.ts";
+import type { AppliedPlan } from "../controller.ts";
+
+type Attributes = Record<string, DeviceAttribute>;
 
 export interface Pool {
   readonly driver: string;
@@ -14,6 +22,51 @@ export type SliceWrite =
   | { readonly verb: "delete"; readonly slice: ResourceSlice };
 
 const MAX_DEVICES_PER_SLICE = 128;
+const NO_NUMA_NODE = -1;
+
+/** The shares that can be given, as the scheduler sees them. `published` is what the slices list now. */
+export function sliceDevices(plan: AppliedPlan, published: readonly SliceDevice[]): SliceDevice[] {
+  const entries = new Map(unreadEntries(plan, published).map((entry) => [entry.name, entry]));
+  const attributes = new Map<string, Attributes>();
+  for (const { key, offer, device, contents } of plan.devices) {
+    if (!device || !contents) continue;
+    const place = device.bus === "pci" ? topology(contents.folder, plan.sysfs) : {};
+    attributes.set(key, { ...textAttributes(offer.name, device), ...place });
+  }
+  for (const { id, available, device } of plan.shares.values())
+    if (available) entries.set(id, { name: id, attributes: attributes.get(device.key) });
+
+  // The scheduler takes the first that fits, so every device's first share comes before any device's second.
+  const shareOf = ({ name }: SliceDevice): number => Number(name.slice(name.lastIndexOf("-") + 1));
+  return [...entries.values()].sort((a, b) => shareOf(a) - shareOf(b) || compareText(a.name, b.name));
+}
+
+/** What is published and has not been read since the plugin started. Only a complete scan shows that it has left. */
+function unreadEntries(plan: AppliedPlan, published: readonly SliceDevice[]): SliceDevice[] {
+  if (plan.complete) return [];
+  const judged = [...plan.shares.values()].filter(({ device, problem }) => device.device || problem);
+  const keys = new Set(judged.map(({ device }) => device.key));
+  const names = new Set(plan.offers.map(({ name }) => name));
+  return published.filter(
+    ({ name, attributes }) => !keys.has(withoutShare(name)) && names.has(attributes?.name?.string ?? ""),
+  );
+}
+
+function textAttributes(name: string, device: Device): Attributes {
+  const entry = entryOf(device);
+  const texts = { ...entry, name, driver: entry.drivers?.join(",") };
+  return Object.fromEntries(TEXT_ATTRIBUTES.map((key) => [key, { string: attributeText(texts[key] ?? "") }]));
+}
+
+function topology(folder: string, sysfs: Sysfs): Attributes {
+  const root = /\bpci[0-9a-f]{4,}:[0-9a-f]{2}\b/.exec(folder)?.[0];
+  // The file is missing under a kernel without NUMA.
+  const numaNode = Number.parseInt(sysfs.attribute(`${folder}/numa_node`) ?? "", 10);
+  return {
+    numaNode: { int: Number.isNaN(numaNode) ? NO_NUMA_NODE : numaNode },
+    ...(root && { "resource.kubernetes.io/pcieRoot": { string: root } }),
+  };
+}
 
 /**
  * What to send so that the pool has these devices; nothing when it already does.
@@ -44,7 +97,8 @@ export function planSlices(
   return [
     ...parts.flatMap((part, index): SliceWrite[] => {
       if (keepsGeneration && isPublished(index)) return [];
-      const [spec, slice] = [{ driver, nodeName: node, pool, devices: part }, reused[index]];
+      const spec = { driver, nodeName: node, pool, devices: part };
+      const slice = reused[index];
       return [slice ? { verb: "update", slice: { metadata: slice.metadata, spec } } : { verb: "create", spec }];
     }),
     ...existing.filter((slice) => !reused.includes(slice)).map((slice) => ({ verb: "delete" as const, slice })),

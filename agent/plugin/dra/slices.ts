@@ -1,13 +1,12 @@
 import { ApiError } from "../../core/kube/api-error.ts";
-import { backoffMs } from "../../core/kube/backoff.ts";
+import { Backoff } from "../../core/kube/backoff.ts";
 import type { ApiClient } from "../../core/kube/client.ts";
 import { Informer } from "../../core/kube/informer.ts";
 import { TokenBucket } from "../../core/kube/token-bucket.ts";
-import type { Node } from "../../core/kube/types.ts";
-import { RESOURCE_API, type ResourceSlice, type SliceDevice } from "../../core/kube/types.ts";
+import { type Node, RESOURCE_API, type ResourceSlice, type SliceDevice } from "../../core/kube/types.ts";
 import type { Status } from "../../core/telemetry/status.ts";
 import { messageOf } from "../../core/text/errors.ts";
-import { type CdiSupport, cdiSupport } from "./runtime.ts";
+import { reportProblems } from "../problems.ts";
 import { type Pool, planSlices, type SliceWrite } from "./slice-plan.ts";
 
 export interface SlicesParts {
@@ -34,10 +33,9 @@ export class Slices {
   readonly #closed = new AbortController();
   readonly #signal: AbortSignal;
   readonly #bucket = new TokenBucket(BURST, REFILL_MS);
+  readonly #retries = new Backoff();
   #nodeUid = "";
   #nodeReadAt = Number.NEGATIVE_INFINITY;
-  #failures = 0;
-  #notBefore = 0;
 
   constructor(
     readonly pool: Pool,
@@ -62,8 +60,8 @@ export class Slices {
   async publish(wanted: () => readonly SliceDevice[], capacity: number): Promise<number | undefined> {
     const { status, now } = this.parts;
     if (!this.#informer.current) return undefined;
-    status.logOnce("slices watch", "error", []);
-    if (now() < this.#notBefore) return this.#notBefore;
+    reportProblems(status, "slices-watch", []);
+    if (this.#retries.isWaiting(now())) return this.#retries.retryAt;
     try {
       // A runtime can be upgraded under a running pod.
       const readsNode = !this.cdi || (this.cdi.refusal && now() >= this.#nodeReadAt + RUNTIME_POLL_MS);
@@ -79,17 +77,16 @@ export class Slices {
         for (const write of writes) await this.#send(write);
         status.log.info({ driver: this.pool.driver, devices: devices.length }, "published");
       }
-      this.#failures = 0;
+      this.#retries.reset();
       this.upToDate = true;
-      status.logOnce("slices write", "error", []);
+      reportProblems(status, "slices-write", []);
       return this.cdi?.refusal ? this.#nodeReadAt + RUNTIME_POLL_MS : undefined;
     } catch (error) {
       // The watch is about to tell of whoever wrote first.
-      const raced = error instanceof ApiError && [404, 409].includes(error.status) && this.#failures === 0;
+      const raced = error instanceof ApiError && [404, 409].includes(error.status) && this.#retries.failures === 0;
       if (!raced) this.#report("write", error);
       this.upToDate &&= raced;
-      this.#notBefore = now() + backoffMs(++this.#failures, error);
-      return this.#notBefore;
+      return this.#retries.fail(now(), error);
     }
   }
 
@@ -104,7 +101,8 @@ export class Slices {
     this.#nodeReadAt = this.parts.now();
     this.cdi = cdiSupport(node.status?.nodeInfo?.containerRuntimeVersion);
     const { refusal, warning } = this.cdi;
-    this.parts.status.logOnce("runtime", refusal ? "error" : "warn", [refusal ?? warning ?? []].flat());
+    reportProblems(this.parts.status, "runtime", refusal ? [refusal] : []);
+    this.parts.status.logOnce("runtime warning", "warn", warning ? [warning] : []);
   }
 
   async #send(write: SliceWrite): Promise<void> {
@@ -131,8 +129,32 @@ export class Slices {
       ? "this cluster has no resource.k8s.io/v1, which came with Kubernetes 1.34; set plugin.api to device-plugin"
       : messageOf(error);
     this.parts.status.countError("api");
-    this.parts.status.logOnce(`slices ${verb}`, "error", [
+    reportProblems(this.parts.status, `slices-${verb}`, [
       `cannot ${verb} ResourceSlices, and will keep trying: ${cause}`,
     ]);
   }
+}
+
+export interface CdiSupport {
+  /** The runtime is known to have no CDI. */
+  readonly refusal?: string;
+  /** It has CDI only if that was turned on, which no pod can see. */
+  readonly warning?: string;
+}
+
+/** A runtime without CDI starts a pod with no device and says nothing. `runtime` is a Node's: `containerd://1.7.24`. */
+export function cdiSupport(runtime = ""): CdiSupport {
+  const [, name, minor] = /^(containerd|cri-o):\/\/v?1\.(\d+)/.exec(runtime) ?? [];
+  if (Number(minor) < (name === "containerd" ? 7 : 23))
+    return {
+      refusal: `${runtime} has no CDI, and would start a claim's pod with no device, so this node offers none; upgrade the runtime, or set plugin.api to device-plugin`,
+    };
+  if (name === "containerd")
+    return {
+      warning: `${runtime} has CDI only with enable_cdi = true in its config; without that, a claim's pod starts with no device`,
+    };
+  if (/^(containerd|cri-o):/.test(runtime)) return {};
+  return {
+    warning: `cannot tell whether the runtime "${runtime}" has CDI; without it, a claim's pod starts with no device`,
+  };
 }

@@ -36,7 +36,12 @@ export type Handlers<Service extends DescService> = {
 
 export type Implementation = readonly [ServiceDefinition, UntypedServiceImplementation];
 
-export function implement<Service extends DescService>(service: Service, handlers: Handlers<Service>): Implementation {
+/** `serviceName` is for another version of the service that has the same messages. */
+export function implement<Service extends DescService>(
+  service: Service,
+  handlers: Handlers<Service>,
+  serviceName = service.typeName,
+): Implementation {
   const byMethod = <Value>(make: (method: DescMethod) => Value): Record<string, Value> =>
     Object.fromEntries(service.methods.map((method) => [method.localName, make(method)]));
   const handle = ({ localName, methodKind }: DescMethod): UntypedHandleCall => {
@@ -48,7 +53,7 @@ export function implement<Service extends DescService>(service: Service, handler
         (error: unknown) => answer({ code: status.FAILED_PRECONDITION, details: messageOf(error) }),
       );
   };
-  return [byMethod(definitionOf), byMethod(handle)];
+  return [byMethod((method) => definitionOf(method, serviceName)), byMethod(handle)];
 }
 
 /** One call on a connection of its own. */
@@ -76,17 +81,15 @@ export function connect(socket: string): Client {
   return new Client(`unix:${socket}`, credentials.createInsecure(), options);
 }
 
-export function definitionOf({
-  parent,
-  name,
-  input,
-  output,
-  methodKind,
-}: DescMethod): MethodDefinition<unknown, unknown> {
+export function definitionOf(
+  method: DescMethod,
+  serviceName = method.parent.typeName,
+): MethodDefinition<unknown, unknown> {
+  const { name, input, output, methodKind } = method;
   const encoder = (schema: DescMessage) => (message: unknown) =>
     Buffer.from(toBinary(schema, create(schema, message as MessageInitShape<DescMessage>)));
   return {
-    path: `/${parent.typeName}/${name}`,
+    path: `/${serviceName}/${name}`,
     requestStream: false,
     responseStream: methodKind === "server_streaming",
     requestSerialize: encoder(input),

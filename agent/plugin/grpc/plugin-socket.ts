@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, readdirSync, rmSync } from "node:fs";
 import { promisify } from "node:util";
 import { Server, ServerCredentials } from "@grpc/grpc-js";
 import type { Status } from "../../core/telemetry/status.ts";
-import { UsageError } from "../../core/text/errors.ts";
+import { messageOf, UsageError } from "../../core/text/errors.ts";
 import { Registration } from "../api/registration_pb.ts";
 import { type Implementation, implement } from "./grpc.ts";
 
@@ -33,9 +33,17 @@ export class PluginSocket {
     this.path = socketPath(parts.folder, parts.info.name);
   }
 
-  /** Does nothing while the socket is there. */
-  async open(): Promise<void> {
-    if (this.#server && existsSync(this.path)) return;
+  /** Does nothing while the socket is there. Returns why it cannot be opened, if it cannot. */
+  async open(): Promise<string | undefined> {
+    try {
+      if (!this.#server || !existsSync(this.path)) await this.#bind();
+      return undefined;
+    } catch (error) {
+      return `cannot serve ${this.parts.info.name}, and will keep trying: ${messageOf(error)}`;
+    }
+  }
+
+  async #bind(): Promise<void> {
     this.close();
     mkdirSync(this.parts.folder, { recursive: true });
     // Channelz stays on: without it, forceShutdown leaves the kubelet's streams open.
@@ -77,6 +85,10 @@ export class PluginSocket {
       },
     });
   }
+}
+
+export function describeMissingKubelet(what: string, folder: string): string {
+  return `no kubelet has asked for ${what}; is it running, and does it watch ${folder}? Check the chart's kubeletDir, or --kubelet-dir`;
 }
 
 export function checkSocketFolder(folder: string): void {

@@ -1,32 +1,48 @@
-import type { Allocation } from "../allocation/allocations.ts";
+import { status } from "@grpc/grpc-js";
+import { Failure } from "../../core/text/errors.ts";
+import type { ListedShare } from "../allocation/allocations.ts";
 import { type PodList_Container, type PodList_Pod, PodResourcesLister } from "../api/pod_resources_pb.ts";
 import { call } from "./grpc.ts";
 
-const TIMEOUT_MS = 3000;
+const TIMEOUT_SECONDS = 3;
 
 export async function listContainers(kubeletDir: string): Promise<PodList_Container[]> {
   return (await listPods(kubeletDir)).flatMap((pod) => pod.containers);
 }
 
 /** Each share that each container has. Undefined while the kubelet knows of no pod, not even the plugin's own. */
-export async function listAllocations(kubeletDir: string): Promise<Allocation[] | undefined> {
+export async function listShares(kubeletDir: string): Promise<ListedShare[] | undefined> {
   const pods = await listPods(kubeletDir);
   if (pods.length === 0) return undefined;
   const since = new Date().toISOString();
-  return pods.flatMap(({ namespace, name: pod, containers }) =>
-    containers.flatMap(({ name: container, devices, claims }): Allocation[] => {
-      const common = { slots: [], holders: [{ namespace, pod, container, since }] };
-      return [
-        ...devices.flatMap(({ resource, ids }) => ids.map((id) => ({ id, api: "device-plugin" as const, resource }))),
-        ...claims.flatMap((claim) =>
-          claim.devices.map(({ name }) => ({ id: name, api: "dra" as const, resource: "" })),
-        ),
-      ].map((share) => ({ ...share, ...common }));
-    }),
-  );
+  const shares: ListedShare[] = [];
+  for (const { namespace, name: pod, containers } of pods) {
+    for (const { name: container, devices, claims } of containers) {
+      const holder = { namespace, pod, container, since };
+      for (const { resource, ids } of devices)
+        for (const id of ids) shares.push({ id, api: "device-plugin", resource, holder });
+      for (const claim of claims)
+        for (const { name: id } of claim.devices)
+          shares.push({ id, api: "dra", resource: "", claimName: nameOfClaim(claim), holder });
+    }
+  }
+  return shares;
+}
+
+export function nameOfClaim({ namespace, name }: { readonly namespace: string; readonly name: string }): string {
+  return `${namespace}/${name}`;
 }
 
 async function listPods(kubeletDir: string): Promise<PodList_Pod[]> {
   const socket = `${kubeletDir}/pod-resources/kubelet.sock`;
-  return (await call(socket, PodResourcesLister.method.list, {}, TIMEOUT_MS)).pods;
+  try {
+    return (await call(socket, PodResourcesLister.method.list, {}, TIMEOUT_SECONDS * 1000)).pods;
+  } catch (error) {
+    const hasTimedOut = (error as { cause?: { code?: status } }).cause?.code === status.DEADLINE_EXCEEDED;
+    throw new Failure(
+      hasTimedOut
+        ? `the kubelet's pod-resources socket timed out after ${TIMEOUT_SECONDS} seconds; the node may be overloaded`
+        : "the kubelet's pod-resources socket does not answer; check the chart's kubeletDir, or --kubelet-dir",
+    );
+  }
 }

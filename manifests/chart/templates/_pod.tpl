@@ -1,6 +1,6 @@
 {{/*
 A workload's pod template. Takes (dict root component pod), where pod holds what is particular to the workload:
-{token, hostPID, container: {args, env, securityContext, volumeMounts, ...}, volumes}. The user's values are laid over that.
+{token, hostPID, annotations, container: {args, env, securityContext, volumeMounts, ...}, volumes}. The user's values are laid over that.
 */}}
 {{- define "hwlabel.podTemplate" -}}
 {{- $values := .root.Values -}}
@@ -23,7 +23,7 @@ A workload's pod template. Takes (dict root component pod), where pod holds what
 metadata:
   labels:
     {{- include "hwlabel.labels" (dict "root" .root "component" .component "labels" $values.podLabels) | nindent 4 }}
-  {{- with $values.podAnnotations }}
+  {{- with merge (dict) ($values.podAnnotations | default dict) (.pod.annotations | default dict) }}
   annotations:
     {{- toYaml . | nindent 4 }}
   {{- end }}

@@ -18,9 +18,16 @@ So any value may be absent, and one whose default is not empty has that default 
 {{- toJson $workload -}}
 {{- end -}}
 
+{{/* Non-empty if the plugin runs. Unless plugin.enabled says, it does when there is something to offer. */}}
+{{- define "hwlabel.hasPlugin" -}}
+{{- $enabled := (.Values.plugin).enabled -}}
+{{- if not (kindIs "bool" $enabled) }}{{ $enabled = or .Values.offer (eq (include "hwlabel.deviceRules" .) "offers") }}{{ end -}}
+{{- if $enabled }}true{{ end -}}
+{{- end -}}
+
 {{/* The components that are turned on, with spaces between. */}}
 {{- define "hwlabel.components" -}}
-agent{{ if (.Values.plugin).enabled }} plugin{{ end }}{{ if .Values.follow.enabled }} follow{{ end }}
+agent{{ if include "hwlabel.hasPlugin" . }} plugin{{ end }}{{ if .Values.follow.enabled }} follow{{ end }}
 {{- end -}}
 
 {{/* Takes a switch that is on by default. Non-empty unless it is false. */}}
@@ -30,7 +37,7 @@ agent{{ if (.Values.plugin).enabled }} plugin{{ end }}{{ if .Values.follow.enabl
 
 {{/* Non-empty if the plugin runs, and serves Dynamic Resource Allocation. */}}
 {{- define "hwlabel.hasDra" -}}
-{{- if and (.Values.plugin).enabled (eq (toString (.Values.plugin).api) "dra") }}true{{ end -}}
+{{- if and (include "hwlabel.hasPlugin" .) (eq (toString (.Values.plugin).api) "dra") }}true{{ end -}}
 {{- end -}}
 
 {{/* "names" or "offers", and empty for off, which Helm reads as false if it is not quoted. */}}
@@ -40,7 +47,7 @@ agent{{ if (.Values.plugin).enabled }} plugin{{ end }}{{ if .Values.follow.enabl
 
 {{/* Non-empty if the plugin runs and takes offers from DeviceRules. With names alone it has no use for them. */}}
 {{- define "hwlabel.pluginReadsRules" -}}
-{{- if and (.Values.plugin).enabled (eq (include "hwlabel.deviceRules" .) "offers") }}true{{ end -}}
+{{- if and (include "hwlabel.hasPlugin" .) (eq (include "hwlabel.deviceRules" .) "offers") }}true{{ end -}}
 {{- end -}}
 
 {{/* Takes `offer` or `expect`: a name, a map with one, or a list of those. Gives the names as a JSON list. */}}

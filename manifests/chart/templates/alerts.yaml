@@ -56,7 +56,7 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: A {{ $device }} on {{ $node }} keeps dropping off its bus and coming back. Check its cable and power.
-    {{- if (.Values.plugin).enabled }}
+    {{- if include "hwlabel.hasPlugin" . }}
     - name: hwlabel-plugin
       rules:
         - alert: HwlabelPluginDown
@@ -77,11 +77,11 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: A pod on {{ $node }} holds a {{ $device }} that is gone or cannot be used.
-        - alert: HwlabelStaleHolder
-          expr: hwlabel_plugin_stale_holders{ {{- $pluginJob -}} } > 0
+        - alert: HwlabelUnguardedHolder
+          expr: hwlabel_plugin_unguarded_holders{ {{- $pluginJob -}} } > 0
           for: 5m
           labels: {severity: warning}
           annotations:
-            summary: A container on {{ $node }} cannot reach its {{ $device }} since a replug, and must restart. `hwlabel status` names it.
+            summary: A container on {{ $node }} could reach another device if its {{ $device }} is unplugged. `hwlabel status` names it.
     {{- end }}
 {{- end }}

@@ -16,6 +16,7 @@ container:
 {{- $rules := dict "pods/eviction" "create" "events" "create" -}}
 {{- /* What decides whether a pod could run on another node, and whether it would be replaced. */ -}}
 {{- range list "nodes" "pods" "namespaces" "persistentvolumes" "persistentvolumeclaims" "csinodes.storage.k8s.io" "jobs.batch"
+      "statefulsets.apps" "devicetaintrules.resource.k8s.io"
       "deviceclasses.resource.k8s.io" "resourceclaims.resource.k8s.io" "resourceclaimtemplates.resource.k8s.io" "resourceslices.resource.k8s.io" -}}
   {{- $_ := set $rules . "list, watch" -}}
 {{- end -}}

@@ -12,9 +12,14 @@ async function createNode() {
   const dir = scratchDir();
   const kubelet = await startFakeKubelet(dir);
   onTestFinished(kubelet.stop);
-  const offer = (name: string) => writeFileSync(`${dir}/config.yaml`, `offer: [${name}]\n`);
+  const offer = (name: string) => writeFileSync(`${dir}/config.yaml`, `usbSource: libusb\noffer: [${name}]\n`);
   offer("zigbee");
-  const folders = [`--sysfs-root=${new Machine(`${dir}/sys`).root}`, `--kubelet-dir=${dir}`, `--run-dir=${dir}/run`];
+  const folders = [
+    `--sysfs-root=${new Machine(`${dir}/sys`).root}`,
+    `--kubelet-dir=${dir}`,
+    `--run-dir=${dir}/run`,
+    `--cgroup-dir=${scratchDir()}`,
+  ];
   return { dir, kubelet, offer, args: ["plugin", `--config=${dir}/config.yaml`, ...folders] };
 }
 
@@ -60,7 +65,8 @@ test.each(["closed", "on a full disk"])("the plugin goes on while its log is %s"
 test.each([
   ["--api=cdi", /--api: expected .*device-plugin.*dra/],
   [`--kubelet-dir=/${"k".repeat(64)}`, /--kubelet-dir: .* is 1 bytes too long/],
-  ["--usb-source=libusb", /needs Linux and --usb-source sysfs/],
+  ["--live-replug", /unknown option/],
+  ["--removal-grace=1s", /unknown option/],
 ])("%s is refused with the reason", async (flag, reason) => {
   const { args } = await createNode();
   expect(await runHwlabel([...args, flag])).toMatchObject({ code: 2, stderr: expect.stringMatching(reason) });

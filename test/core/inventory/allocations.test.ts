@@ -2,7 +2,6 @@ import { expect, test } from "vitest";
 import {
   devicesHeldBy,
   formatAllocations,
-  isStale,
   MAX_ALLOCATIONS_BYTES,
   parseAllocations,
 } from "../../../agent/core/inventory/allocations.ts";
@@ -21,7 +20,6 @@ const device = {
 const allocations = {
   api: "device-plugin",
   prefix: "hwlabel",
-  liveReplug: false,
   offers: ["meter", "zigbee"],
   devices: [device],
   omitted: 0,
@@ -52,12 +50,12 @@ test("a newer plugin's fields are passed over, and its causes still count as pro
 
 test("over the cap, holders that are in order are left out first, and counted", () => {
   const holders = Array.from({ length: 1000 }, (_, index) => ({ ...holder, pod: `pod-${index}` }));
-  const stale = { ...holder, stale: { since: at("11:00:00.000") } };
+  const unguarded = { ...holder, problem: { cause: "unguarded", message: "why" } };
   const away = { ...device, id: "usb-0403-6001-000000000000", problem };
-  const text = formatAllocations({ ...allocations, devices: [{ ...device, holders: [...holders, stale] }, away] });
+  const text = formatAllocations({ ...allocations, devices: [{ ...device, holders: [...holders, unguarded] }, away] });
   const { devices, offers, omitted } = parseAllocations(text);
   expect(Buffer.byteLength(text)).toBeLessThanOrEqual(MAX_ALLOCATIONS_BYTES);
-  expect([offers, devices[0].holders.at(-1), devices[1]]).toEqual([allocations.offers, stale, away]);
+  expect([offers, devices[0].holders.at(-1), devices[1]]).toEqual([allocations.offers, unguarded, away]);
   expect(devices[0].holders.length + omitted).toBe(1001);
 });
 
@@ -66,14 +64,6 @@ test("a StatefulSet's next pod does not inherit what its namesake held", () => {
     devicesHeldBy(allocations, { namespace, name: "till-0", startTime });
   expect(heldBy(at("10:00:01"))).toEqual([{ device, holder }]);
   expect([heldBy(at("10:05:00")), heldBy(undefined), heldBy(at("10:00:01"), "lab")]).toEqual([[], [], []]);
-});
-
-test("only a container that started while the device had other numbers is stale", () => {
-  const stale = { since: at("11:00:00.500"), except: [[at("10:00:00.250"), at("10:30:00.000")]] };
-  const starts = [at("10:00:01"), at("10:45:00"), at("11:00:00"), at("11:00:09"), undefined];
-  expect(starts.map((start) => isStale({ ...holder, stale }, start))).toEqual([false, true, false, false, false]);
-  expect(isStale({ ...holder, stale: { since: stale.since } }, starts[0])).toBe(true);
-  expect(isStale(holder, starts[0])).toBe(false);
 });
 
 test("a plugin that says that all is well is told apart from one that says nothing", () => {
@@ -89,4 +79,10 @@ test.each([
 ])("a holder's problem %s reads as %s", (written, cause) => {
   const read = parseAllocations(withDevice({ holders: [{ ...holder, problem: { cause: written, message: "why" } }] }));
   expect(read.devices[0].holders).toEqual([{ ...holder, problem: { cause, message: "why" } }]);
+});
+
+test("what the release ebb72e7 stored reads without its fields about replugs", () => {
+  const holders = [{ ...holder, stale: { since: at("11:00:00.000") } }];
+  const stored = { version: 1, ...allocations, liveReplug: true, devices: [{ ...device, holders }] };
+  expect(parseAllocations(JSON.stringify(stored))).toEqual(allocations);
 });

@@ -18,7 +18,6 @@ async function holding(mine = ftdi("SAME")) {
 const FAULTS = {
   truncated: ({ files }) => truncateSync(files.record, 20),
   deleted: ({ files }) => rmSync(files.record),
-  "of a newer version": ({ files }) => writeFileSync(files.record, '{"version":2}'),
   "not saved on a full disk": () => {},
 };
 
@@ -82,23 +81,15 @@ test("a holder of a stick with no serial is confirmed by its port", async () => 
   expect(container.owners()).toEqual(new Set([mine]));
 });
 
-test("a damaged checkpoint is set aside, and a newer one is left in place while holders are saved beside it", async () => {
-  const { node, mine, container } = await holding();
-  container.end();
+test("a damaged checkpoint is set aside, and a newer one is left in place and stops the plugin", async () => {
+  const { node } = await holding();
   writeFileSync(node.files.record, "{oops");
   node.restart();
   await node.settle();
   expect(readFileSync(`${node.files.record}.damaged`, "utf8")).toBe("{oops");
 
   writeFileSync(node.files.record, '{"version":2}');
-  node.restart();
-  const next = node.allocate(...(await node.settle()));
-  await next.saved;
-  node.clearRun();
-  node.restart();
-  await node.settle();
-
-  expect(next.owners()).toEqual(new Set([mine]));
+  expect(() => node.restart()).toThrow(`a newer hwlabel wrote ${node.files.record}; run that version`);
   expect(readFileSync(node.files.record, "utf8")).toBe('{"version":2}');
 });
 

@@ -76,19 +76,6 @@ test("after a replug the new address leads to the device, through the very folde
   expect(readdirSync(withProbe.mounts[2].hostPath)).toEqual(["mounted", "node"]);
 });
 
-test("a new address refuses until the listeners, which renew the nodes of running containers, have run", async () => {
-  const { node, probe, withProbe } = await create();
-  node.machine.unplug(probe);
-  await node.settle();
-  const seen: string[] = [];
-  node.deviceState.onChange(() => {
-    if (withProbe.owners().has(probe)) seen.push(lookUp("/dev/bus/usb/001/005", withProbe));
-  });
-  node.machine.plug(probe, "0/1");
-  await node.settle();
-  expect([seen[0], lookUp("/dev/bus/usb/001/005", withProbe)]).toEqual(["refused", "c189:4"]);
-});
-
 test("when the buses swap numbers, a holder's old address refuses it, though another device has that address", async () => {
   const { node, withProbe } = await create();
   node.machine.plug(ftdi("P2"), "1/1");

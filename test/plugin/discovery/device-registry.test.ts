@@ -48,7 +48,7 @@ test.each([undefined, ["serial", "usb"]])(
     node.clearRun();
     expect(await node.settle()).toEqual(holder.ids);
     expect(holder.numbers()).toEqual(before);
-    expect(node.shares().find(({ name }) => name === "zwave").conflict).toBe("is still held as hwlabel/zigbee");
+    expect(node.shares().find(({ name }) => name === "zwave").problem.message).toBe("is still held as hwlabel/zigbee");
 
     // The replacement comes before the kubelet's list shows that the first pod has gone.
     holder.end();
@@ -77,7 +77,7 @@ test("every holder gets the companion, which is not counted, and follows it thro
   for (const index of [0, 1]) layouts.gpu(node.machine, "1002:744c", "amdgpu", { index });
   layouts.kfd(node.machine);
   expect(await node.settle()).toEqual([]);
-  expect(node.shares()[0].device.trouble).toBe(
+  expect(node.shares()[0].device.problem.message).toBe(
     "is offered with gps, which has no device here that is not itself offered",
   );
 
@@ -194,7 +194,7 @@ test("a phone that has changed mode is still known in another port, in either mo
 test("a device gives nothing in a mode that its rule does not match, and says so", async () => {
   const { node, becomes } = await holding(raw("04e8:6860", "AAAA0001"), { usb: "04e8:6860" });
   expect(await becomes(raw("04e8:6864", "AAAA0001"))).toBe(false);
-  expect(node.shares()[0].device.trouble).toContain("it has changed its ID to 04e8:6864");
+  expect(node.shares()[0].device.problem.message).toContain("it has changed its ID to 04e8:6864");
   expect(await becomes(raw("04e8:6860", "AAAA0001"))).toBe(true);
 });
 

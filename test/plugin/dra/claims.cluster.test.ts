@@ -1,5 +1,6 @@
 import { mkdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { sharesNamed } from "../../../agent/plugin/plan.ts";
 import { useControlPlane } from "../../support/agent.ts";
 import { CLAIMS } from "../../support/claims.ts";
 import { CONTROLLERS, ftdi } from "../machine.ts";
@@ -38,7 +39,7 @@ test("Prepare and Unprepare can be repeated, and leave nothing behind but other 
   await cluster.request("DELETE", `${CLAIMS}/${claim.name}`);
   for (let times = 0; times < 2; times++) expect(await rig.unprepare(claim)).toMatchObject([{ error: "" }]);
   expect(rig.specFiles()).toEqual(["nvidia.json"]);
-  expect(plugin.deviceState.allocations.all).toEqual([]);
+  expect(plugin.controller.allocations.all).toEqual([]);
 });
 
 test("a container cannot start while its stick is away, and has it again when the tty numbers have swapped", async () => {
@@ -156,7 +157,7 @@ test("a claim that was replaced, or whose device is unknown, absent or elsewhere
     `its device ${idA} is on attic, and this is ${rig.node}`,
     "it has been allocated no device of hwlabel",
   ]);
-  expect([plugin.deviceState.allocations.all, rig.specFiles()]).toEqual([[], []]);
+  expect([plugin.controller.allocations.all, rig.specFiles()]).toEqual([[], []]);
 });
 
 test("a spec that cannot be written fails the claim, which then recovers", async () => {
@@ -221,7 +222,7 @@ test("a prepared claim's paths keep their devices when a reload gives both stick
 
   rig.configure({ rules: [METER], offer: ["meter"] });
 
-  await expect.poll(() => plugin.deviceState.sharesNamed("meter"), POLL).toHaveLength(2);
+  await expect.poll(() => sharesNamed(plugin.controller.plan, "meter"), POLL).toHaveLength(2);
   expect(rig.startContainer(outcome)).toEqual(paths);
   await plugin.stop();
   for (const folder of [rig.runDir, rig.cdiDir]) rmSync(folder, { recursive: true });
@@ -243,7 +244,7 @@ test("on a full disk Prepare and Unprepare fail, and when they are repeated no d
   const { rig, plugin, b, idA, idB } = await twoSticks();
   const [ending, beginning] = [await rig.allocate([idA]), await rig.allocate([idB])];
   await rig.prepare(ending);
-  await plugin.deviceState.flush();
+  await plugin.controller.flush();
   mkdirSync(`${rig.record}.new`);
 
   const failed = [{ error: expect.stringMatching(/cannot (save|be saved)/) }];

@@ -2,11 +2,11 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { onTestFinished } from "vitest";
 import { connectToCluster } from "../../../agent/core/kube/client.ts";
 import type { PluginApi } from "../../../agent/plugin/allocation/allocations.ts";
-import { AnnotationOutput } from "../../../agent/plugin/annotation/output.ts";
+import { AnnotationOutput } from "../../../agent/plugin/annotation.ts";
 import { DRAResourceHealth } from "../../../agent/plugin/api/dra_health_pb.ts";
 import { DRAPlugin } from "../../../agent/plugin/api/dra_pb.ts";
-import { DevicePluginOutput } from "../../../agent/plugin/device-plugin/output.ts";
-import { DraOutput } from "../../../agent/plugin/dra/output.ts";
+import { DevicePluginOutput } from "../../../agent/plugin/device-plugin.ts";
+import { DraOutput } from "../../../agent/plugin/dra/driver.ts";
 import { call, connect, definitionOf } from "../../../agent/plugin/grpc/grpc.ts";
 import { CLAIMS, PLUGIN_RULES, publishedOn, request, slicesOf } from "../../support/claims.ts";
 import type { ControlPlane } from "../../support/control-plane/control-plane.ts";
@@ -19,7 +19,7 @@ let count = 0;
 export async function createDraRig(cluster: ControlPlane, config: object, runtime = "containerd://2.1.0") {
   const rig = await createRig(config);
   const node = `node-${++count}`;
-  const cdiDir = `${rig.runDir}-cdi`;
+  const { cdiDir } = rig;
   await cluster.createNode(node);
   await cluster.request("PATCH", `/api/v1/nodes/${node}/status`, {
     status: { nodeInfo: { containerRuntimeVersion: runtime } },
@@ -36,7 +36,6 @@ export async function createDraRig(cluster: ControlPlane, config: object, runtim
   return {
     ...rig,
     node,
-    cdiDir,
     account,
     record: `${rig.kubeletDir}/plugins_registry/hwlabel/.record.json`,
     published,
@@ -48,9 +47,12 @@ export async function createDraRig(cluster: ControlPlane, config: object, runtim
     ask,
 
     /** Every list of health that the driver has sent since. */
-    async watchHealth() {
+    async watchHealth(service = "v1alpha1.DRAResourceHealth") {
       const client = connect(await rig.kubelet.register("hwlabel"));
-      const { path, requestSerialize, responseDeserialize } = definitionOf(DRAResourceHealth.method.nodeWatchResources);
+      const { path, requestSerialize, responseDeserialize } = definitionOf(
+        DRAResourceHealth.method.nodeWatchResources,
+        service,
+      );
       const lists = [];
       const stream = client.makeServerStreamRequest(path, requestSerialize, responseDeserialize, {});
       stream.on("data", ({ devices }) => lists.push(devices)).on("error", () => {});
@@ -62,7 +64,7 @@ export async function createDraRig(cluster: ControlPlane, config: object, runtim
       const client = await connectToCluster({ kubeconfig: account.kubeconfig }, {});
       onTestFinished(() => client.close());
       const output = (core) => {
-        const parts = { ...core, client, node, cdiDir, kubeletDir: rig.kubeletDir };
+        const parts = { ...core, client, node, kubeletDir: rig.kubeletDir };
         return [
           api === "dra" ? new DraOutput(parts) : new DevicePluginOutput(parts),
           ...(annotates ? [new AnnotationOutput(parts)] : []),
@@ -107,15 +109,19 @@ export async function createDraRig(cluster: ControlPlane, config: object, runtim
         ),
       );
       const paths = {};
+      const mounted = new Set<string>();
       for (const name of outcomes.flatMap(({ devices }) => devices.flatMap(({ cdiNames }) => cdiNames))) {
         if (!known.has(name)) throw new Error(`unresolvable CDI device ${name}`);
         const { deviceNodes, mounts = [] } = known.get(name);
         for (const { hostPath } of mounts) if (!existsSync(hostPath)) throw new Error(`no ${hostPath}`);
+        for (const { containerPath, hostPath } of mounts) if (hostPath === "/dev/null") mounted.add(containerPath);
         for (const { path, type, major, minor } of deviceNodes) {
           if (!type) throw new Error(`no ${path}`);
           if (!path.includes("/by-id/")) paths[path] = rig.machine.ownerOf(`${type}${major}:${minor}`);
         }
       }
+      for (const path of mounted)
+        if ([...mounted].some((file) => path.startsWith(`${file}/`))) throw new Error(`${path}: not a directory`);
       return paths;
     },
   };

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { cdiSupport } from "../../../agent/plugin/dra/runtime.ts";
+import { cdiSupport } from "../../../agent/plugin/dra/slices.ts";
 
 test.each([
   ["containerd://1.6.20~ds1", ["refusal"]],

@@ -163,11 +163,11 @@ test.each(["running", "restarted"])("an incomplete scan withdraws nothing from a
 test("a runtime that has no CDI is offered no device, and the plugin says why and is not ready", async () => {
   const rig = await createDraRig(cluster, CONFIG, "containerd://1.6.20~ds1");
   rig.machine.plug(ftdi("A"), "0/1");
-  const { said, status, deviceState } = await rig.start();
+  const { said, status, controller } = await rig.start();
   await rig.kubelet.register("hwlabel");
 
   await waitFor("the empty pool", () => said(/^published$/).length);
-  const [outcome] = await rig.prepare(await rig.allocate([deviceState.sharesNamed("meter")[0].id]));
+  const [outcome] = await rig.prepare(await rig.allocate([...controller.plan.shares.keys()]));
 
   expect(outcome.error).toContain("containerd://1.6.20~ds1 has no CDI");
   expect(said(/has no CDI, and would/)[0].level).toBe("error");

@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
-import { ALLOCATIONS, isStale, parseAllocations } from "../../../agent/core/inventory/allocations.ts";
-import { useControlPlane } from "../../support/agent.ts";
-import { waitFor } from "../../support/wait.ts";
-import { createDraRig } from "../dra/rig.ts";
-import { ftdi } from "../machine.ts";
-import { METER } from "../rig.ts";
+import { ALLOCATIONS, parseAllocations } from "../../agent/core/inventory/allocations.ts";
+import { useControlPlane } from "../support/agent.ts";
+import { waitFor } from "../support/wait.ts";
+import { createDraRig } from "./dra/rig.ts";
+import { ftdi } from "./machine.ts";
+import { METER } from "./rig.ts";
 
 const cluster = useControlPlane();
 const POLL = { timeout: 60_000 };
@@ -24,14 +24,6 @@ async function startWithStick(api: "device-plugin" | "dra", runtime?: string) {
   return {
     ...{ rig, plugin, start, mine, text, device, id },
     patches: async () => (await rig.writes()).filter(({ verb }) => verb === "patch").length,
-    staleHolders: async ({ status } = plugin) =>
-      /stale_holders\{name="meter"\} (\d+)/.exec(await status.registry.metrics())[1],
-    /** Another stick takes its tty number while it is away. */
-    replug(other = ftdi("B2")) {
-      rig.machine.unplug(mine);
-      rig.machine.plug(other, "0/2");
-      rig.machine.plug(mine, "0/1");
-    },
   };
 }
 
@@ -39,7 +31,7 @@ test("it lists the offers, a device and its holder, and says since when the devi
   const { rig, plugin, start, mine, text, device, id, patches } = await startWithStick("device-plugin");
   const entry = { bus: "usb", vendorId: "0403", productId: "6001", serial: "A1", port: "1-1" };
   expect(JSON.parse(await text())).toEqual({
-    ...{ version: 1, api: "device-plugin", prefix: "hwlabel", liveReplug: false, offers: ["meter", "zigbee"] },
+    ...{ version: 1, api: "device-plugin", prefix: "hwlabel", problems: [], offers: ["meter", "zigbee"] },
     devices: [{ id, name: "meter", entry, shares: 1, held: 0, free: 1, holders: [] }],
   });
 
@@ -55,49 +47,6 @@ test("it lists the offers, a device and its holder, and says since when the devi
   rig.configure({ ...CONFIG, offer: ["meter"] });
   await expect.poll(async () => JSON.parse(await text()).offers, POLL).toEqual(["meter"]);
   expect([await device(), await patches()]).toEqual([away, writes + 1]);
-});
-
-test("a device plugin's holder is stale from a replug to other numbers until its container starts again", async () => {
-  const { rig, plugin, start, device, id, replug, staleHolders } = await startWithStick("device-plugin");
-  await (await rig.kubelet.watch("hwlabel/meter")).allocate(`${id}-0`);
-  await plugin.stop();
-
-  replug();
-  const next = await start();
-
-  await expect.poll(device, POLL).toMatchObject({ holders: [{ ...HOLDER, stale: { since: TIME } }] });
-  expect(await staleHolders(next)).toBe("1");
-  await (await rig.kubelet.watch("hwlabel/meter")).preStart(`${id}-0`);
-  expect(await staleHolders(next)).toBe("0");
-  await expect.poll(async () => (await device()).holders, POLL).toEqual([HOLDER]);
-});
-
-test("a replug to the same tty number leaves the holder in order", async () => {
-  const { rig, plugin, mine, device, id, staleHolders } = await startWithStick("device-plugin");
-  await (await rig.kubelet.watch("hwlabel/meter")).allocate(`${id}-0`);
-  rig.machine.unplug(mine);
-  await expect.poll(device, POLL).toHaveProperty("problem");
-  rig.machine.plug(mine, "0/1");
-  await plugin.allocator.refresh();
-  await expect.poll(device, POLL).not.toHaveProperty("problem");
-  expect([(await device()).holders, await staleHolders()]).toEqual([[HOLDER], "0"]);
-});
-
-test("a claim's holder is stale if it started before the replug, and the metric sees it restart", async () => {
-  const { rig, mine, device, id, replug, staleHolders } = await startWithStick("dra");
-  const claim = await rig.allocate([`${id}-0`]);
-  const [outcome] = await rig.prepare(claim);
-  rig.kubelet.containers.add({ name: "app", claims: [{ ...claim, devices: [{ name: `${id}-0` }] }] });
-  await expect.poll(device, POLL).toMatchObject({ holders: [HOLDER] });
-  const startedAt = new Date(Date.now() - 1000).toISOString();
-
-  replug();
-
-  const holder = await waitFor("a stale holder", async () => (await device()).holders.find(({ stale }) => stale));
-  expect([isStale(holder, startedAt), isStale(holder, new Date().toISOString())]).toEqual([true, false]);
-  expect(await staleHolders()).toBe("1");
-  expect(rig.startContainer(outcome)).toEqual({ "/dev/hwlabel/meter": mine });
-  expect(await staleHolders()).toBe("0");
 });
 
 test("a runtime with no CDI, and a name that is dropped while it is held, are each a device's problem", async () => {
@@ -129,7 +78,7 @@ test("it is repaired, obeys deviceAnnotation, and gives way to the Node's other 
   await expect.poll(text, POLL).toBeUndefined();
 });
 
-test("devices are handed out while the API server is down, and the annotation catches up", async () => {
+test("devices are handed out while the API server is down, and the plugin is not ready until its annotation catches up", async () => {
   const { rig, plugin, device, id } = await startWithStick("device-plugin");
   await cluster.stopApi("SIGKILL");
   await waitFor("a warning", () => plugin.said(/hwlabel\/allocations, and will keep trying/).length);
@@ -138,8 +87,12 @@ test("devices are handed out while the API server is down, and the annotation ca
   await meter.allocate(`${id}-0`);
   await meter.preStart(`${id}-0`);
   await rig.kubelet.watch("hwlabel/zigbee");
-  await expect.poll(() => plugin.status.ready, POLL).toBe(true);
+  await waitFor("both names to be registered", () =>
+    ["meter", "zigbee"].every((name) => plugin.readiness.isRegistered(name)),
+  );
+  await expect.poll(() => plugin.status.ready, POLL).toBe(false);
 
   await cluster.startApi();
   await expect.poll(device, POLL).toMatchObject({ holders: [HOLDER] });
+  await expect.poll(() => plugin.status.ready, POLL).toBe(true);
 });

@@ -1,9 +1,9 @@
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
-import { waitFor } from "../../support/wait.ts";
-import { startFakeKubelet } from "../fake-kubelet.ts";
-import { ftdi } from "../machine.ts";
-import { createRig, METER } from "../rig.ts";
+import { waitFor } from "../support/wait.ts";
+import { startFakeKubelet } from "./fake-kubelet.ts";
+import { ftdi } from "./machine.ts";
+import { createRig, METER } from "./rig.ts";
 
 const CONFIG = { rules: [METER], offer: ["meter"] };
 const PATH = "/dev/hwlabel/meter";
@@ -48,7 +48,7 @@ test("a container whose stick is away is refused with the reason, said once, unt
     'hwlabel_plugin_devices{name="meter",state="unhealthy"} 1',
     'hwlabel_plugin_holders{name="meter"} 1',
     'hwlabel_plugin_stranded_holders{name="meter"} 1',
-    'hwlabel_plugin_stale_holders{name="meter"} 0',
+    'hwlabel_plugin_unguarded_holders{name="meter"} 0',
     'hwlabel_plugin_registered{name="meter"} 1',
     'hwlabel_plugin_refusals_total{name="meter"} 2',
   ]);
