@@ -6,67 +6,87 @@ import { type Cluster, KINDS, type Kind, objectKey, SOURCES } from "../core/sche
 import { createInterner } from "../core/scheduling/cluster/intern.ts";
 import type { Log } from "../core/telemetry/logger.ts";
 import { messageOf } from "../core/text/errors.ts";
-import { PendingChanges } from "./pending-changes.ts";
 
-type KindInformer = Informer<{ readonly metadata: Metadata }, unknown>;
+/** One kind at one API version. */
+interface Watch {
+  readonly kind: Kind;
+  readonly informer: Informer<{ readonly metadata: Metadata }, unknown>;
+  /** Its last failure, unless it has been read since. */
+  failure?: { readonly status: number | undefined; readonly message: string };
+}
 
 const ESSENTIAL: readonly Kind[] = ["nodes", "pods"];
 
 /** The cluster as the watches show it. A kind that cannot be read is left out, and only the pods that need it wait. */
 export class ClusterCache {
-  readonly changes = new PendingChanges();
-  readonly #informers = new Map<Kind, KindInformer>();
-  /** The last failure of each kind that has not been read since. */
-  readonly #failures = new Map<Kind, string>();
+  readonly #watches: readonly Watch[];
 
   constructor(
     client: ApiClient,
     private readonly prefix: string,
+    private readonly onChange: () => void,
     private readonly log: Log,
   ) {
-    for (const kind of KINDS) {
-      const [{ path, query, keep }, intern] = [SOURCES[kind], createInterner()];
-      const collection = { path, query, keep: (item: object) => keep(item, intern) };
-      this.#informers.set(kind, new Informer(client, { ...collection, keyOf: ({ metadata }) => objectKey(metadata) }));
-    }
+    this.#watches = KINDS.flatMap((kind) => {
+      const { path: newest, olderPaths = [], query } = SOURCES[kind];
+      const intern = createInterner();
+      const keep = (item: object): unknown => SOURCES[kind].keep(item, intern);
+      return [newest, ...olderPaths].map((path) => ({
+        kind,
+        informer: new Informer(client, { path, query, keep, keyOf: ({ metadata }) => objectKey(metadata) }),
+      }));
+    });
   }
 
   get ready(): boolean {
-    return [...this.#informers].every(
-      ([kind, { current }]) => current || (this.#failures.has(kind) && !ESSENTIAL.includes(kind)),
+    return this.#watches.every(
+      ({ kind, informer, failure }) => informer.current || (failure && !ESSENTIAL.includes(kind)),
     );
   }
 
   async run(stop: AbortSignal): Promise<void> {
-    const watch = ([kind, informer]: [Kind, KindInformer]): Promise<void> => {
+    const run = (watch: Watch): Promise<void> => {
       const onChange = (): void => {
-        this.changes.add(performance.now());
-        this.#failures.delete(kind);
+        watch.failure = undefined;
+        this.onChange();
       };
-      return informer.run({ onChange, onError: (error) => this.#report(kind, error) }, stop);
+      return watch.informer.run({ onChange, onError: (error) => this.#report(watch, error) }, stop);
     };
-    await Promise.all([...this.#informers].map(watch));
+    await Promise.all(this.#watches.map(run));
   }
 
   /** A copy, which the watches do not change while it is judged. */
   snapshot(): Cluster {
-    const read = [...this.#informers]
-      .filter(([, { current }]) => current)
-      .map(([kind, { items }]) => [kind, new Map(items)]);
+    const read = KINDS.map((kind) => [kind, this.#itemsOf(kind)]).filter(([, items]) => items);
     return { prefix: this.prefix, nodes: new Map(), ...Object.fromEntries(read) };
   }
 
-  #report(kind: Kind, error: unknown): void {
-    const about = { kind, error: messageOf(error) };
-    const isNew = this.#failures.get(kind) !== about.error;
-    this.#failures.set(kind, about.error);
-    if (!isNew) return;
-    this.changes.add(performance.now());
+  #itemsOf(kind: Kind): Map<string, unknown> | undefined {
+    const watches = this.#watchesOf(kind);
+    const served = watches.find(({ informer }) => informer.current);
+    if (served) return new Map(served.informer.items);
+    const hasNone = SOURCES[kind].olderPaths && watches.every(({ failure }) => failure?.status === 404);
+    return hasNone ? new Map() : undefined;
+  }
+
+  #watchesOf(kind: Kind): Watch[] {
+    return this.#watches.filter((watch) => watch.kind === kind);
+  }
+
+  #report(watch: Watch, error: unknown): void {
+    const { kind } = watch;
     const status = error instanceof ApiError ? error.status : undefined;
-    if (status === 403) {
+    const message = messageOf(error);
+    if (watch.failure?.message === message) return;
+    watch.failure = { status, message };
+    this.onChange();
+    const about = { kind, error: message };
+    if (status === 404) this.log.debug(about, "the cluster has no such kind");
+    else if (status !== 403) this.log.warn(about, "cannot watch; trying again");
+    // RBAC knows no versions, so one line does for all of them.
+    else if (watch === this.#watchesOf(kind)[0]) {
       const effect = ESSENTIAL.includes(kind) ? "nothing is evicted" : "pods that depend on them are not evicted";
       this.log.warn(about, `lacks the right to list and watch ${kind} in the whole cluster; ${effect}`);
-    } else if (status === 404) this.log.debug(about, "the cluster has no such kind");
-    else this.log.warn(about, "cannot watch; trying again");
+    }
   }
 }

@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ApiError } from "../core/kube/api-error.ts";
-import { backoffMs } from "../core/kube/backoff.ts";
 import type { ApiClient } from "../core/kube/client.ts";
 import { type EventRecord, recordEvent } from "../core/kube/requests.ts";
 import { type Cluster, objectKey } from "../core/scheduling/cluster/cluster.ts";
@@ -9,10 +8,10 @@ import type { PodFacts } from "../core/scheduling/cluster/pod-facts.ts";
 import { type EvictionDecision, withReplacements } from "../core/scheduling/eviction.ts";
 import type { Log } from "../core/telemetry/logger.ts";
 import { messageOf } from "../core/text/errors.ts";
-import { type FailedEviction, OwnerBackoff } from "./backoff.ts";
 import { ClusterCache } from "./cluster-cache.ts";
 import { confirmMove, evict, mayFollow } from "./evict.ts";
-import { Replacements } from "./replacements.ts";
+import { type FailedEviction, OwnerBackoff, Replacements } from "./replacements.ts";
+import { type Leftover, ReviewPacer, restedAt } from "./review-pacer.ts";
 import { NEVER, type StrandedPod, StrandedPods } from "./stranded-pods.ts";
 
 export interface FollowSettings {
@@ -28,10 +27,6 @@ export interface FollowSettings {
 
 // A tick writes at most one FollowBlocked Event, so this is their rate limit too.
 const TICK_MS = 250;
-// A busy cluster changes all the time: resting this many times as long as a judgement took bounds the CPU it gets.
-const REST_FACTOR = 4;
-const MAX_REST_MS = 10_000;
-const REPLACEMENT_CHECK_MS = 10_000;
 
 /** Evicts, one at a time, the pods whose replacement would have a working device. The others get an Event. */
 export class FollowController {
@@ -39,10 +34,9 @@ export class FollowController {
   readonly #stranded: StrandedPods;
   readonly #replacements = new Replacements();
   readonly #backoff = new OwnerBackoff();
+  readonly #pacer = new ReviewPacer();
   #watching = false;
   #summary = "";
-  #lastReviewMs = 0;
-  #nextReviewAt = 0;
   #nextEvictionAt = 0;
 
   constructor(
@@ -50,7 +44,7 @@ export class FollowController {
     private readonly settings: FollowSettings,
     private readonly log: Log,
   ) {
-    this.#cache = new ClusterCache(client, settings.prefix, log);
+    this.#cache = new ClusterCache(client, settings.prefix, () => this.#pacer.noteChange(performance.now()), log);
     this.#stranded = new StrandedPods(settings.delayMs);
   }
 
@@ -72,10 +66,7 @@ export class FollowController {
       const { nodes, pods } = this.#cache.snapshot();
       this.log.info({ nodes: nodes.size, pods: pods?.size }, "watching");
     }
-    const overdueMs = performance.now() - this.#nextReviewAt;
-    const isStale = this.#cache.changes.areDue(performance.now(), this.#lastReviewMs) || !this.#stranded.complete;
-    if (isStale ? overdueMs >= 0 : this.#replacements.waiting && overdueMs >= REPLACEMENT_CHECK_MS)
-      await this.#review(stop);
+    if (this.#pacer.isDue(performance.now())) await this.#review(stop);
 
     const now = performance.now();
     const moving = now >= this.#nextEvictionAt && this.#stranded.due("target", now);
@@ -83,7 +74,7 @@ export class FollowController {
       const failed = this.#backoff.check(moving.pod, this.#stranded.movable, now);
       if (failed) return this.#backOff(moving, failed, stop);
       await this.#move(moving, stop);
-      this.#nextEvictionAt = Math.max(this.#nextEvictionAt, restedAt(now));
+      this.#nextEvictionAt = Math.max(this.#nextEvictionAt, restedAt(now, performance.now()));
     }
     const staying = this.#stranded.due("stay", now);
     if (staying?.stay && !stop.aborted) {
@@ -99,23 +90,25 @@ export class FollowController {
   }
 
   async #review(stop: AbortSignal): Promise<void> {
-    const began = performance.now();
+    this.#pacer.begin(performance.now());
     const { namespace, dryRun } = this.settings;
-    // The rest of an unfinished review does not look at what has changed for the pods before it.
-    if (this.#stranded.complete) this.#cache.changes.clear();
     const cluster = this.#snapshot();
     const pods = [...(cluster.pods?.values() ?? [])].filter(
       (pod) => mayFollow(pod) && pod.namespace === (namespace ?? pod.namespace),
     );
     const closed = await this.#stranded.review(cluster, pods, stop);
     if (dryRun) for (const uid of closed) this.#replacements.forget(uid);
-    this.#lastReviewMs = performance.now() - began;
-    this.#nextReviewAt = restedAt(began);
+    this.#pacer.end(performance.now(), this.#leftover());
 
     const { counts, complete } = this.#stranded;
     if (!complete || JSON.stringify(counts) === this.#summary) return;
     this.#summary = JSON.stringify(counts);
     this.log.info(counts, "judged the pods");
+  }
+
+  #leftover(): Leftover {
+    if (!this.#stranded.complete) return "pods";
+    return this.#replacements.waiting ? "replacements" : "nothing";
   }
 
   async #move(moving: StrandedPod, stop: AbortSignal): Promise<void> {
@@ -134,7 +127,7 @@ export class FollowController {
     // No scheduler will choose in a dry run, so assume that the pod goes to one node.
     this.#replacements.forget(pod.uid);
     this.#replacements.expect(cluster, pod, dryRun ? [target] : namesOf(decision.targets));
-    this.#cache.changes.add(performance.now());
+    this.#pacer.noteChange(performance.now());
     if (!dryRun) return this.#evict(cluster, moving, why, stop);
     moving.dueAt = NEVER;
     this.log.info({ pod: objectKey(pod), why }, "would evict the pod");
@@ -185,7 +178,7 @@ export class FollowController {
     if (staying.reported.includes(cause)) return true;
     const event: EventRecord = { type: "Warning", reason: "FollowBlocked", message, key: cause };
     const isRecorded = this.settings.dryRun || (await this.#record(staying.pod, event, stop));
-    if (isRecorded || staying.failures === 0)
+    if (isRecorded || staying.retries.failures === 0)
       this.log.warn({ pod: objectKey(staying.pod), why: message }, "the pod stays");
     if (isRecorded) staying.reported = [...staying.reported, cause];
     return isRecorded;
@@ -207,11 +200,6 @@ export class FollowController {
   }
 }
 
-function restedAt(began: number): number {
-  const now = performance.now();
-  return now + Math.min(MAX_REST_MS, REST_FACTOR * (now - began));
-}
-
-function postpone(each: StrandedPod, error?: unknown): void {
-  each.dueAt = performance.now() + backoffMs(++each.failures, error, { firstMs: 2000, ceilingMs: 60_000 });
+function postpone(stranded: StrandedPod, error?: unknown): void {
+  stranded.dueAt = stranded.retries.fail(performance.now(), error);
 }

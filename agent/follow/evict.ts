@@ -23,7 +23,8 @@ export async function confirmMove(
   target: string,
   { dryRun, signal }: { readonly dryRun?: boolean; readonly signal?: AbortSignal } = {},
 ): Promise<EvictionDecision | undefined> {
-  const [nodes, pods] = [new Map(cluster.nodes), new Map(cluster.pods)];
+  const nodes = new Map(cluster.nodes);
+  const pods = new Map(cluster.pods);
   for (const name of [target, known.nodeName ?? ""]) {
     const node = await named<Node>(client, SOURCES.nodes.path, name, signal);
     if (!node) return undefined;

@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { Backoff, type BackoffSteps } from "../core/kube/backoff.ts";
 import type { Cluster } from "../core/scheduling/cluster/cluster.ts";
 import type { PodFacts } from "../core/scheduling/cluster/pod-facts.ts";
 import { type Blocker, decideEviction, type EvictionDecision } from "../core/scheduling/eviction.ts";
@@ -13,7 +14,8 @@ export interface StrandedPod {
   stay?: { readonly cause: string; readonly reason: string };
   /** When to evict it, or to say why not. */
   dueAt: number;
-  failures: number;
+  /** Of the requests that evict it or record its Event. */
+  readonly retries: Backoff;
   /** The causes that it has had an Event for. */
   reported: readonly string[];
 }
@@ -24,9 +26,12 @@ export const NEVER = Number.POSITIVE_INFINITY;
 const EVENT_WAIT_MS: Partial<Record<Blocker["cause"], number>> = {
   // A device that is being carried to another node is on none for a moment.
   "no-device": 10_000,
+  // A pod that has just been made waits for the scheduler for a moment.
+  rival: 10_000,
   // The agent's removal grace is 15 s by default, and the kubelet reports its resources every 10 s.
   unconfirmed: 60_000,
 };
+const RETRY_STEPS: BackoffSteps = { firstMs: 2000, ceilingMs: 60_000 };
 const SLICE_MS = 20;
 const MAX_REVIEW_MS = 3000;
 
@@ -100,6 +105,6 @@ export class StrandedPods {
     const reported = old?.reported ?? [];
     const waitMs = this.delayMs + ((stay && EVENT_WAIT_MS[stay.cause]) ?? 0);
     const dueAt = stay && reported.includes(stay.cause) ? NEVER : now + waitMs;
-    this.#pods.set(pod.uid, { pod, target, stay, dueAt, failures: 0, reported });
+    this.#pods.set(pod.uid, { pod, target, stay, dueAt, retries: new Backoff(RETRY_STEPS), reported });
   }
 }

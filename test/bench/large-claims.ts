@@ -46,7 +46,7 @@ export function claimsNode(index: number, nodes: number, pulled: boolean) {
   );
   const problem = pulled ? "absent" : undefined;
   const devices = devicesOn(index, nodes).map(({ entry, ...use }) => offered(entry, { ...use, problem }));
-  const report = { api: "dra", prefix: "hwlabel", offers: ["zigbee", "meter"], omitted: 0, devices };
+  const report = { api: "dra", prefix: "hwlabel", offers: ["zigbee", "meter"], omitted: 0, problems: [], devices };
   object.metadata.annotations["hwlabel/allocations"] = formatAllocations(report);
   delete object.status.allocatable[ZIGBEE];
   return object;

@@ -23,7 +23,9 @@ export const FOLLOW_RULES = [
   reading("", "namespaces", "persistentvolumes", "persistentvolumeclaims"),
   reading("storage.k8s.io", "csinodes"),
   reading("batch", "jobs"),
+  reading("apps", "statefulsets"),
   reading("resource.k8s.io", "deviceclasses", "resourceclaims", "resourceclaimtemplates", "resourceslices"),
+  reading("resource.k8s.io", "devicetaintrules"),
 ];
 
 /** Starts follow for the length of the running test, and waits until it has seen the cluster. */

@@ -69,6 +69,7 @@ export type ResourceSlice = Stored<k8s.V1ResourceSlice>;
 export type SliceDevice = Json<k8s.V1Device>;
 export type DeviceAttribute = Json<k8s.V1DeviceAttribute>;
 export type DeviceClass = Stored<k8s.V1DeviceClass>;
+export type DeviceTaintRule = Stored<k8s.V1alpha3DeviceTaintRule>;
 export type DeviceSelector = Json<k8s.V1DeviceSelector>;
 
 export type ResourceClaim = With<Stored<k8s.ResourceV1ResourceClaim>, "spec">;

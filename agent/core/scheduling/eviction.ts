@@ -1,5 +1,5 @@
 // The one judgement: `follow` acts on it, and `why` and `status` print it.
-import { type Cluster, kindsFor, type ReplacementPod } from "./cluster/cluster.ts";
+import { type Cluster, kindsFor, perCluster, type ReplacementPod } from "./cluster/cluster.ts";
 import type { NodeFacts } from "./cluster/node-facts.ts";
 import { describeNodes, namesOf } from "./cluster/node-facts.ts";
 import type { PodFacts } from "./cluster/pod-facts.ts";
@@ -9,7 +9,7 @@ import { type Obstacle, OPT_IN } from "./filters/obstacle.ts";
 import type { Doubt } from "./loss/departure.ts";
 import type { Loss } from "./loss/loss.ts";
 import { healsInPlace, labelsHeld, lossOf } from "./loss/loss.ts";
-import { whyNotReplaced } from "./replacement.ts";
+import { whyNotReplaced } from "./owners.ts";
 
 /** What to do about a pod that may have lost its device. Exactly one of the two lists is empty. */
 export interface EvictionDecision {
@@ -21,12 +21,14 @@ export interface EvictionDecision {
 
 /** One reason for a pod to stay. */
 export interface Blocker {
-  readonly cause: Obstacle["cause"] | Doubt["cause"] | "no-device" | "unconfirmed" | "not-replaced";
+  readonly cause: Obstacle["cause"] | Doubt["cause"] | "no-device" | "not-replaced";
   /** A sentence. */
   readonly message: string;
   readonly remedy?: string;
   readonly nodes?: readonly string[];
 }
+
+const EVICT_ANYWAY = 'To have it evicted anyway, annotate the pod template with hwlabel/follow: "true".';
 
 // Each reserves resources on every feasible node, which makes it costly to judge.
 const MAX_INFERRED_REPLACEMENTS = 16;
@@ -39,6 +41,11 @@ export function decideEviction(cluster: Cluster, pod: PodFacts, limit?: number):
   if (loss.doubt) return stay({ cause: loss.doubt.cause, message: `${loss.summary}.`, remedy: loss.doubt.remedy });
   if (loss.unconfirmed) return stay({ cause: "unconfirmed", message: `An eviction waits while ${loss.unconfirmed}.` });
 
+  // A node that is not ready cannot end the pod, and what it last reported may be out of date.
+  if (!cluster.nodes.get(pod.nodeName ?? "")?.ready) {
+    return stay({ cause: "not-ready", message: `An eviction waits while ${pod.nodeName} is not ready.` });
+  }
+
   const feasibleNodes = findFeasibleNodes(cluster, pod, { limit, includeOwnNode: healsInPlace(loss) });
   const { candidates, feasible, unsafeNodes } = feasibleNodes;
   const unread = unreadFor(cluster, pod);
@@ -49,19 +56,50 @@ export function decideEviction(cluster: Cluster, pod: PodFacts, limit?: number):
   const has = (node: NodeFacts): string => labelsHeld(cluster, pod, node) ?? "the device";
   if (feasible.length === 0) return { loss, targets: [], blockers: blockersOn(candidates, feasibleNodes, has) };
   if (unsafeNodes.length > 0) return stay(...unsafeNodes.flatMap((node) => blockersOnUnsafeNode(node, feasibleNodes)));
-  const [unknown] = pod.origin.optedIn ? [] : pod.needs.unknowns;
-  if (unknown) return stay({ cause: "unjudged", message: `It ${unknown}, which is not judged.`, remedy: OPT_IN });
-  const notReplaced = whyNotReplaced(cluster, pod);
-  if (!notReplaced) return { loss, targets: feasible, blockers: [] };
-  const remedy = 'To have it evicted anyway, annotate the pod template with hwlabel/follow: "true".';
-  return stay({ cause: "not-replaced", message: `It fits ${describeNodes(feasible)}, but ${notReplaced}.`, remedy });
+  const blocker = whyNotEvicted(cluster, pod, feasible);
+  return blocker ? stay(blocker) : { loss, targets: feasible, blockers: [] };
 }
 
-/** Whether the pod's replacement, if it were scheduled first, could take what an earlier eviction counts on. */
+/** What keeps a pod where it is, although the same pod would run on `targets`. */
+function whyNotEvicted(cluster: Cluster, pod: PodFacts, targets: readonly NodeFacts[]): Blocker | undefined {
+  // follow passes over such a pod anyway, and `why` tells its user where it could run.
+  if (pod.origin.exemption) return undefined;
+  const but = (cause: Blocker["cause"], text: string, remedy?: string): Blocker => ({
+    cause,
+    message: `It fits ${describeNodes(targets)}, but ${text}.`,
+    remedy,
+  });
+  const notReplaced = whyNotReplaced(cluster, pod);
+  if (notReplaced?.isCertain) return but("not-replaced", notReplaced.text);
+  if (pod.origin.optedIn) return undefined;
+  if (notReplaced) return but("not-replaced", notReplaced.text, EVICT_ANYWAY);
+  const { unlisted } = pod.needs;
+  if (unlisted === "volumes.emptyDir") return but("unjudged", "the data in its emptyDir would be lost", OPT_IN);
+  if (unlisted) return but("unjudged", `it has ${unlisted}, which is not judged`, OPT_IN);
+  if (!mayPreempt(cluster, pod, targets)) return undefined;
+  return but("unjudged", "its replacement could preempt a pod of lower priority while the old one ends", EVICT_ANYWAY);
+}
+
+/** A replacement that has to wait for the old pod to end fits nowhere at first, and the scheduler then looks for victims. */
+function mayPreempt(cluster: Cluster, { nodeName, needs }: PodFacts, targets: readonly NodeFacts[]): boolean {
+  const mayWait = targets[0]?.name === nodeName || needs.antiAffinity.length > 0;
+  return mayWait && needs.preempts && lowestPriorityIn(cluster) < needs.priority;
+}
+
+const lowestPriorityIn = perCluster(({ pods }) => {
+  let lowest = Number.POSITIVE_INFINITY;
+  for (const { needs } of pods?.values() ?? []) lowest = Math.min(lowest, needs.priority);
+  return lowest;
+});
+
+/**
+ * Whether the pod's replacement, if it were scheduled first, could take what an earlier eviction counts on, or go to
+ * a node where it would not work.
+ */
 export function couldOvertake(cluster: Cluster, pod: PodFacts, { loss, targets }: EvictionDecision): boolean {
   if (!cluster.expected?.length) return false;
-  const { feasible } = findFeasibleNodes({ ...cluster, expected: [] }, pod, { includeOwnNode: healsInPlace(loss) });
-  return feasible.length > targets.length;
+  const alone = findFeasibleNodes({ ...cluster, expected: [] }, pod, { includeOwnNode: healsInPlace(loss) });
+  return alone.feasible.length > targets.length || alone.unsafeNodes.length > 0;
 }
 
 export function unreadFor(cluster: Cluster, pod: PodFacts): Blocker | undefined {

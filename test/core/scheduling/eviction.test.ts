@@ -13,14 +13,17 @@ import {
   mounting,
   near,
   node,
+  offered,
   pathOf,
   pod,
   requiring,
+  running,
   SERVING_CLASS,
   selecting,
   slice,
   stick,
   storing,
+  taintRule,
   template,
   term,
   volume,
@@ -37,7 +40,12 @@ const zone = (name: string) => ({ key: "zone", operator: "In", values: [name] })
 const taints = [{ key: "k", value: "5", effect: "NoExecute" }];
 const named = (entry, name: string) => ({ ...entry, names: [name] });
 const annotated = (value: string) => ({ metadata: { annotations: { "hwlabel/follow": value } } });
-const ownedBy = (kind: string, controller = true) => ({ ownerReferences: [{ kind, name: "o", uid: "2", controller }] });
+const ownedBy = (kind: string, controller = true, apiVersion = kind === "Job" ? "batch/v1" : "apps/v1") => ({
+  ownerReferences: [{ apiVersion, kind, name: "o", uid: "2", controller }],
+});
+
+const waiting = (spec = {}, name = "w") => pod(name, undefined, { metadata: ownedBy("ReplicaSet"), ...spec });
+const lagging = { plugin: { devices: [offered(A, { problem: "absent" })] } };
 
 /** By default the pod selects a stick that has left `home`, and is on `away` now. */
 function situation({ spec, home, away, also = [], unread }) {
@@ -112,6 +120,8 @@ test.each([
 describe("whether the device has left", () => {
   const two = requiring([{ key: `${ZIGBEE}.count`, operator: "Gt", values: ["1"] }]);
   const extra = { "x.io/radio": "true" };
+  const SLOW = "2025-01-31T23:00:00Z";
+  const slowHome = { leftAt: "2025-01-31T23:01:00Z", devices: [KEYBOARD] };
   test.each([
     ["its nodeSelector no longer holds", {}],
     ["its affinity no longer holds", { spec: requiring([exists(ZIGBEE)]) }],
@@ -136,13 +146,12 @@ describe("whether the device has left", () => {
     ["the Node now shows a shortfall", { home: { extra: { [`${ZIGBEE}.missing`]: "1" } } }],
     ["it was placed during the removal grace", { home: { leftAt: "2025-01-31T23:59:55Z", devices: [KEYBOARD] } }],
     ["the device left after the Node registered again", { home: { since: "2025-02-15T00:00:00Z" } }],
-    ["an older agent lists nothing that could be the device", { home: { left: [] } }],
-    ["an older agent no longer lists the ID", { spec: selecting(ID), home: { left: [], devices: [KEYBOARD] } }],
+    ["its node's clock is an hour slow", { spec: { status: running(SLOW, SLOW) }, home: slowHome }],
+    ["its node's clock was stepped back after it started", { spec: { status: running() }, home: slowHome }],
     ["the device annotation is off", { home: { list: false, devices: [KEYBOARD] }, away: { list: false } }],
     ["the labels are set by hand", { home: { agent: false }, away: { agent: false } }],
   ])("a pod moves when %s", moves);
 
-  const old = "2025-01-15T00:00:00Z";
   test.each([
     ["the prefix has changed", { home: { left: [], devices: [B], prefix: "hw" } }, "not-left", "still plugged in"],
     [
@@ -161,8 +170,9 @@ describe("whether the device has left", () => {
     ["the rule is renamed, with no list", { home: { devices: [named(B, "radio")], list: false } }, "not-left", ID],
     [
       "the rule is renamed, and one left before it came",
-      { home: { leftAt: old, devices: [named(OTHER_MODEL, "radio")] } },
+      { home: { renamed: true, devices: [named(OTHER_MODEL, "radio")] } },
       "not-left",
+      "taken that name",
     ],
     [
       "the rule is renamed, and a spare once left",
@@ -196,12 +206,25 @@ describe("whether the device has left", () => {
       "not-left",
     ],
     ["only another device has left", { home: { left: [KEYBOARD], devices: [named(B, "radio")] } }, "not-left"],
+    ["the Node has registered again, and its scan is incomplete", { home: { left: [], since: LEFT } }, "not-left"],
     [
-      "the Node has registered again, and its scan is incomplete",
-      { home: { left: [], since: LEFT } },
+      "the same, with no list",
+      { home: { list: false, agentProblems: [{ cause: "scan", message: "EIO" }] } },
       "not-left",
-      "registered again",
+      "reports a problem",
     ],
+    [
+      "the ID is no longer listed, but none has left",
+      { spec: selecting(ID), home: { left: [], devices: [KEYBOARD] } },
+      "not-left",
+    ],
+    [
+      "a rule's extra label is dropped, and a spare has moved",
+      { spec: { nodeSelector: extra }, home: { devices: [B] }, away: { extra } },
+      "not-left",
+      "just like",
+    ],
+    ["its own node is not ready", { home: { ready: false } }, "not-ready", "home"],
     ["its node's agent has not reported yet", { home: { agent: false } }, "no-agent"],
     [
       "the label was removed while the agent is down",
@@ -279,6 +302,24 @@ describe("whether it could run elsewhere", () => {
       "the target is cordoned",
       { away: { spec: { unschedulable: true } }, spec: { tolerations: [{ operator: "Exists" }] } },
       "cordoned",
+    ],
+    [
+      "the target's plugin has lost the device, and its label is in its grace",
+      { away: lagging },
+      "unconfirmed",
+      ZIGBEE,
+    ],
+    [
+      "its volume has a zone in a label",
+      { spec: storing("data"), also: volume("data", { nfs: {}, labels: { "topology.kubernetes.io/zone": "a" } }) },
+      "unjudged",
+      "zone",
+    ],
+    [
+      "its claim's volume is of an in-tree kind",
+      { spec: storing("data"), also: volume("data", { rbd: {} }) },
+      "unjudged",
+      "rbd",
     ],
     ["the target is tainted", tolerating({ operator: "Gt", value: "5" }), "tainted"],
     ["the target fails its other requirements", { spec: selecting(ZIGBEE, { zone: "a" }) }, "no-device"],
@@ -382,6 +423,10 @@ describe("a pod that requests the device", () => {
 
   test.each([
     ["it has no selector", given({})],
+    [
+      "the target's plugin agrees with its kubelet",
+      given({ away: { plugin: { devices: [offered(A), offered(B, { problem: "absent" })] } } }),
+    ],
     ["it has a selector too", given({ spec: selecting() })],
     ["the kubelet says that its own stick has gone", given({ ...oneOfTwo, spec: { status: unhealthy } })],
   ])("moves when %s", moves);
@@ -391,6 +436,18 @@ describe("a pod that requests the device", () => {
     ["the plugin has stopped, with no list", given({ home: { devices: [B], list: false } }), "not-left"],
     ["it is not known whose stick has gone", given(oneOfTwo), "not-left", "not known"],
     ["another pod holds the target's", given({ also: [pod("q", "away", { requests })] }), "held", "default/q"],
+    [
+      "the target's plugin has lost the device, and its kubelet still counts it",
+      given({ away: lagging }),
+      "unconfirmed",
+      "its plugin",
+    ],
+    [
+      "the scheduler might choose such a node",
+      given({ also: [node("third", { devices: [A], offers: requests, ...lagging })] }),
+      "unconfirmed",
+      "may as well choose third",
+    ],
     ["the target does not offer it", given({ away: { offers: {} } }), "no-device"],
   ])("stays when %s", stays);
 });
@@ -420,6 +477,24 @@ describe("a pod that claims the device", () => {
       "its template asks for any other serial",
       given({ choice: { expression: `!(${SERIAL} == "x") && ${SERIAL} != "y"` } }),
     ],
+    ["another device is tainted", given({ also: [taintRule({ driver: "hwlabel", pool: "home" })] })],
+    ["a taint has no effect", given({ also: [taintRule({ pool: "away" }, "None")] })],
+    [
+      "only one of the target's two devices is tainted",
+      given({ atAway: ["a", "b"], also: [taintRule({ device: "usb-a-0" })] }),
+    ],
+    [
+      "an admin claim has the target's device",
+      given({ also: [claim("monitor", { holds: ["away", "a"], adminAccess: true })] }),
+    ],
+    [
+      "it has admin access, and another claim holds the target's device",
+      given({ choice: { adminAccess: true }, also: [claim("theirs", { holds: ["away", "a"] })] }),
+    ],
+    [
+      "a monitor waits for admin access to the target's device",
+      given({ also: [claim("monitor", { adminAccess: true }), waiting(claiming("monitor"))] }),
+    ],
     ["a twin stays behind", given({ choice: { serial: "a" }, home: { devices: [B] }, atHome: ["b"] })],
   ])("moves when %s", moves);
 
@@ -441,6 +516,31 @@ describe("a pod that claims the device", () => {
       }),
       "unjudged",
       "may as well choose third",
+    ],
+    ["a rule taints the target's device", given({ also: [taintRule({ pool: "away" })] }), "unjudged", "taints"],
+    [
+      "its own node's slice has another device that has gone since",
+      given({
+        choice: { adminAccess: true },
+        atHome: ["b"],
+        home: { left: [A, B], plugin: { api: "dra", devices: [offered(B, { problem: "absent" })] } },
+      }),
+      "unconfirmed",
+      "may as well choose home",
+    ],
+    ["taint rules cannot be read", given({ unread: ["devicetaintrules"] }), "unjudged", "devicetaintrules"],
+    [
+      "another pod's claim waits for the target's device",
+      given({ also: [claim("theirs"), waiting(claiming("theirs"))] }),
+      "rival",
+      "default/w",
+    ],
+    [
+      "the target's slice has a device that its plugin has lost, and not yet the new one",
+      given({
+        away: { devices: [B], plugin: { api: "dra", devices: [offered(A, { problem: "absent" }), offered(B)] } },
+      }),
+      "unconfirmed",
     ],
     ["it asks for two", given({ choice: { count: 2 } }), "too-few"],
     [
@@ -531,7 +631,6 @@ describe("a pod that runs to completion", () => {
     ["its index has a retry left", given("Job", indexed("1"))],
     ["its Job has no retry, but it opts in", given("Job", { job: { backoffLimit: 0 }, ...optedIn, unread: ["jobs"] })],
     ["its controller is of another kind, but it opts in", given("Workflow", optedIn)],
-    ["it is restarted for ever, under a controller of another kind", given("CloneSet", { restartPolicy: "Always" })],
   ])("moves when %s", moves);
 
   test.each([
@@ -548,6 +647,23 @@ describe("a pod that runs to completion", () => {
     ["its work queue is done", given("Job", { job: { backoffLimit: 6 }, status: { succeeded: 1 } }), "not-replaced"],
     ["its Job is gone", given("Job"), "not-replaced"],
     ["Jobs cannot be read", given("Job", { unread: ["jobs"] }), "unjudged", "reading jobs"],
+    [
+      "it is restarted for ever, under a controller of another kind",
+      given("CloneSet", { restartPolicy: "Always" }),
+      "not-replaced",
+    ],
+    [
+      "another controller manages its Job",
+      given("Job", { job: { backoffLimit: 6, managedBy: "kueue.x-k8s.io/multikueue" } }),
+      "not-replaced",
+      "managedBy",
+    ],
+    [
+      "its Job is being suspended",
+      given("Job", { job: { backoffLimit: 6, suspend: true } }),
+      "not-replaced",
+      "suspend",
+    ],
     ["its controller is of another kind", given("Workflow"), "not-replaced", "workflow/o"],
     [
       "it restarts only on failure, under another kind",
@@ -563,6 +679,126 @@ describe("a pod that runs to completion", () => {
     const after = withReplacements(before, [{ of: { ...p, uid: "sibling" }, targets: ["away"] }]);
     expect(decideEviction(after, p).blockers).toMatchObject([{ cause: "not-replaced" }]);
   });
+});
+
+describe("a pod with something that is not on the allowlist", () => {
+  const container = { name: "app", image: "example.com/app" };
+  describe.each([
+    ["an emptyDir", { volumes: [{ name: "v", emptyDir: {} }] }, "data in its emptyDir"],
+    ["an emptyDir in memory", { volumes: [{ name: "v", emptyDir: { medium: "Memory" } }] }, "data in its emptyDir"],
+    ["an ephemeral volume", { volumes: [{ name: "v", ephemeral: {} }] }, "volumes.ephemeral"],
+    ["an inline CSI volume", { volumes: [{ name: "v", csi: { driver: "d" } }] }, "volumes.csi"],
+    ["a runtime class", { runtimeClassName: "gvisor" }, "runtimeClassName"],
+    ["a user namespace", { hostUsers: false }, "hostUsers: false"],
+    ["a newer field", { schedulingGroup: { podGroupName: "gang" } }, "schedulingGroup"],
+    ["a newer field of a container", { containers: [container, { ...container, quota: 0 }] }, "containers.quota"],
+    ["a newer kind of affinity", { affinity: { deviceAffinity: {} } }, "affinity.deviceAffinity"],
+    ["a newer field of a toleration", { tolerations: [{ key: "k", expression: "true" }] }, "tolerations.expression"],
+  ])("such as %s", (_, spec, words) => {
+    test("stays", () => stays(_, { spec }, "unjudged", words));
+    test("moves if it opts in", () => moves(_, { spec: { ...spec, ...annotated("true") } }));
+  });
+
+  test("such as an owner that only has the name of a known kind stays", () => {
+    stays(
+      "",
+      { spec: { metadata: ownedBy("StatefulSet", true, "apps.kruise.io/v1beta1") } },
+      "not-replaced",
+      "not known",
+    );
+  });
+});
+
+describe("a StatefulSet's pod", () => {
+  const ready = { conditions: [{ type: "Ready", status: "True" }] };
+  const member = { metadata: ownedBy("StatefulSet"), labels: { "controller-revision-hash": "one" }, ...selecting() };
+
+  /** The causes for which o-1 stays. */
+  function causes({
+    spec,
+    status,
+    lower = [pod("o-0", "away", { ...member, status: ready })],
+    own,
+    unread,
+    uid = "2",
+  }) {
+    const set = {
+      kind: "StatefulSet",
+      metadata: { name: "o", namespace: "default", uid, generation: 1 },
+      spec: { replicas: 2, podManagementPolicy: "OrderedReady", ...spec },
+      status: { observedGeneration: 1, currentRevision: "one", updateRevision: "one", ...status },
+    };
+    const cluster = situation({ also: [set, ...lower, pod("o-1", "home", { ...member, ...own })], unread });
+    return decideEviction(cluster, cluster.pods.get("default/o-1")).blockers.map(({ message }) => message);
+  }
+  const notReady = [pod("o-0", "away", member)];
+  const optedIn = { metadata: { ...member.metadata, ...annotated("true").metadata } };
+
+  test.each([
+    ["the pod before it is Ready", {}],
+    ["the set makes its pods in parallel", { lower: notReady, spec: { podManagementPolicy: "Parallel" } }],
+    ["it is the first", { lower: [], spec: { ordinals: { start: 1 } } }],
+    [
+      "a partition keeps it at its revision",
+      { status: { updateRevision: "two" }, spec: { updateStrategy: { rollingUpdate: { partition: 2 } } } },
+    ],
+    ["its template has changed, but it opts in", { status: { updateRevision: "two" }, own: optedIn }],
+  ])("moves when %s", (_, given) => expect(causes(given)).toEqual([]));
+
+  test.each([
+    ["the pod before it is not Ready", { lower: notReady }, "until o-0 is Ready"],
+    ["that pod is not Ready, though it opts in", { lower: notReady, own: optedIn }, "until o-0 is Ready"],
+    ["the pod before it is missing", { lower: [] }, "until o-0"],
+    [
+      "the pod before it has lost its device too",
+      { lower: [pod("o-0", "home", { ...member, status: ready })] },
+      "until o-0",
+    ],
+    ["the set is scaled down", { spec: { replicas: 1 } }, "no longer wants it"],
+    ["its template has changed", { status: { updateRevision: "two" } }, "has changed"],
+    ["its controller has not seen the latest spec", { status: { observedGeneration: 0 } }, "has changed"],
+    ["the set has a newer field", { spec: { paused: true } }, "paused"],
+    ["another set has taken the name", { uid: "3" }, "is gone"],
+    ["StatefulSets cannot be read", { unread: ["statefulsets"] }, "reading statefulsets"],
+  ])("stays when %s", (_, given, words) => expect(causes(given)).toEqual([expect.stringContaining(words)]));
+});
+
+describe("other pods that wait", () => {
+  const requests = { [ZIGBEE]: "1" };
+  const ports = [{ containerPort: 80, hostPort: 80 }];
+  const labels = { app: "p" };
+  const onHome = { nodeSelector: { [HOSTNAME]: "home" } };
+  const sameZone = { labels: { zone: "a" } };
+
+  test.each([
+    ["there is room for both", { spec: { requests: { cpu: "2" } }, also: [waiting({ requests: { cpu: "2" } })] }],
+    [
+      "the other is too large for any node",
+      { spec: { requests: { cpu: "2" } }, also: [waiting({ requests: { cpu: "9" } })] },
+    ],
+    ["the other may not use the target", { spec: { ports }, also: [waiting({ ports, ...onHome })] }],
+    ["the other is its own sibling", { spec: { ports }, also: [pod("w", undefined, { ports })] }],
+    [
+      "the other is being deleted",
+      { spec: { ports }, also: [waiting({ ports, metadata: { ...ownedBy("Job"), deletionTimestamp: LEFT } })] },
+    ],
+  ])("let a pod move when %s", moves);
+
+  test.each([
+    [
+      "one wants the target's device",
+      { spec: { requests }, away: { offers: requests }, also: [waiting({ requests })] },
+    ],
+    [
+      "two together want the target's room",
+      { spec: { requests: { cpu: "1" } }, also: ["w", "x"].map((name) => waiting({ requests: { cpu: "2" } }, name)) },
+    ],
+    ["one that wants its port has no volume yet", { spec: { ports }, also: [waiting({ ports, ...storing("new") })] }],
+    [
+      "one that shuns it would take its zone once it has gone",
+      { spec: { labels }, away: sameZone, also: [waiting({ ...onHome, ...apartFrom(term(labels, "zone")) })] },
+    ],
+  ])("keep a pod when %s", (_, given) => stays(_, given, "rival", "default/w"));
 });
 
 describe("room that one eviction takes", () => {

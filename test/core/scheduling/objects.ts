@@ -18,7 +18,15 @@ export function stick(serial: string, more = {}) {
 }
 
 /** The labels and annotations that an agent leaves on a Node. */
-export function reported({ devices = [], left = [], prefix = "hwlabel", leftAt = LEFT, extra = {} }) {
+export function reported({
+  devices = [],
+  left = [],
+  prefix = "hwlabel",
+  leftAt = LEFT,
+  renamed,
+  extra = {},
+  agentProblems = [],
+}) {
   const labels = { ...extra };
   for (const { names = [], bus, vendorId, productId } of devices) {
     for (const key of [...names, ...(bus === "usb" ? [`usb.${vendorId}.${productId}`] : [])]) {
@@ -29,9 +37,14 @@ export function reported({ devices = [], left = [], prefix = "hwlabel", leftAt =
   const inventory = formatInventory({
     groups: devices.map((entry) => ({ entry, count: 1 })),
     omitted: 0,
-    departures: left.map((entry) => ({ entry, leftAt })),
+    departures: left.map((entry) => ({ entry, leftAt, renamed })),
   });
-  return { labels, annotations: { "hwlabel/owned": formatOwned(Object.keys(labels)), "hwlabel/devices": inventory } };
+  const annotations = {
+    "hwlabel/owned": formatOwned(Object.keys(labels)),
+    "hwlabel/devices": inventory,
+    "hwlabel/health": JSON.stringify({ version: 1, problems: agentProblems }),
+  };
+  return { labels, annotations };
 }
 
 /** A device in the plugin's annotation. `holders` are pods' names, and `problem` is a cause. */
@@ -68,7 +81,7 @@ export function node(name: string, options = {}) {
   const report = reported(options);
   if (!list) delete report.annotations["hwlabel/devices"];
   if (options.plugin) {
-    const defaults = { api: "device-plugin", prefix: "hwlabel", offers: ["zigbee"], omitted: 0 };
+    const defaults = { api: "device-plugin", prefix: "hwlabel", offers: ["zigbee"], omitted: 0, problems: [] };
     report.annotations["hwlabel/allocations"] = formatAllocations({ ...defaults, ...options.plugin });
   }
   const allocatable = { cpu: "4", memory: "8Gi", pods: "110", ...offers };
@@ -154,18 +167,20 @@ export const ZIGBEE_CLASS = {
 /** The same class, which also serves the resource where no device plugin does. */
 export const SERVING_CLASS = { ...ZIGBEE_CLASS, spec: { ...ZIGBEE_CLASS.spec, extendedResourceName: ZIGBEE } };
 
-export function slice(nodeName: string, serials: string[], generation = 1) {
-  const devices = serials.map((serial) => ({
-    name: `usb-${serial}-0`,
-    attributes: { name: { string: "zigbee" }, serial: { string: serial } },
-  }));
+export function slice(nodeName: string, serials: string[], generation = 1, shares = 1) {
+  const devices = serials.flatMap((serial) =>
+    Array.from({ length: shares }, (_, share) => ({
+      name: `usb-${serial}-${share}`,
+      attributes: { name: { string: "zigbee" }, serial: { string: serial } },
+    })),
+  );
   const pool = { name: nodeName, generation, resourceSliceCount: 1 };
   return { kind: "ResourceSlice", metadata: { name: nodeName }, spec: { driver: "hwlabel", nodeName, pool, devices } };
 }
 
-function claimSpec({ serial, count, expression, deviceClassName = "zigbee.hwlabel" }) {
+function claimSpec({ serial, count, expression, adminAccess, deviceClassName = "zigbee.hwlabel" }) {
   const selector = expression ?? (serial && `device.attributes["hwlabel"].serial == "${serial}"`);
-  const exactly = { deviceClassName, count, selectors: selector ? [cel(selector)] : undefined };
+  const exactly = { deviceClassName, count, adminAccess, selectors: selector ? [cel(selector)] : undefined };
   return { devices: { requests: [{ name: "stick", exactly }] } };
 }
 
@@ -177,10 +192,22 @@ export function template(name: string, { namespace = "default", ...choice } = {}
 export function claim(name: string, { namespace = "default", holds, ...choice } = {}) {
   const [pool, serial] = holds ?? [];
   const allocation = pool && {
-    devices: { results: [{ request: "stick", driver: "hwlabel", pool, device: `usb-${serial}-0` }] },
+    devices: {
+      results: [
+        { request: "stick", driver: "hwlabel", pool, device: `usb-${serial}-0`, adminAccess: choice.adminAccess },
+      ],
+    },
     nodeSelector: { nodeSelectorTerms: [{ matchFields: [{ key: "metadata.name", operator: "In", values: [pool] }] }] },
   };
   return { kind: "ResourceClaim", metadata: { name, namespace }, spec: claimSpec(choice), status: { allocation } };
+}
+
+export function taintRule(deviceSelector: object, effect = "NoSchedule", name = "taint") {
+  return {
+    kind: "DeviceTaintRule",
+    metadata: { name },
+    spec: { deviceSelector, taint: { key: "example.com/broken", effect } },
+  };
 }
 
 /** A pod's use of a named claim, or of one made from a template. */
@@ -198,7 +225,8 @@ export const kindOf = ({ kind }) => `${kind.toLowerCase().replace(/ss$/, "sse")}
 export function clusterOf(objects, unread: string[] = []) {
   const kinds = KINDS.filter((kind) => !unread.includes(kind)).map((kind) => {
     const own = objects.filter((object) => kindOf(object) === kind);
-    return [kind, new Map(own.map((object) => [objectKey(object.metadata), SOURCES[kind].keep(object, notInterned)]))];
+    const entries = own.map((object) => [objectKey(object.metadata), SOURCES[kind].keep(object, notInterned)]);
+    return [kind, new Map(entries.filter(([, facts]) => facts))];
   });
   return { prefix: "hwlabel", ...Object.fromEntries(kinds) };
 }

@@ -2,13 +2,17 @@ import type {
   AllocatedDevice,
   ClaimSpec,
   DeviceClass,
+  DeviceDemand,
+  DeviceRequest,
   DeviceSelector,
+  DeviceTaintRule,
   ResourceClaim,
   ResourceClaimTemplate,
   ResourceSlice,
   SliceDevice,
 } from "../../kube/types.ts";
 import type { Term } from "../../labels/selector.ts";
+import { DEVICE_CLAIM, SLICE_DEVICE, unlistedIn } from "./allowlist.ts";
 import type { Intern } from "./intern.ts";
 import { type Placement, placementOfTerms } from "./placement.ts";
 import { millisecondsOf } from "./pod.ts";
@@ -18,12 +22,14 @@ export interface RequestFacts {
   readonly deviceClass: string;
   readonly selectors: readonly string[];
   readonly count: number | "all";
+  /** It takes no share: it gets devices that others hold, and leaves them free for others. */
+  readonly adminAccess?: boolean;
 }
 
 export interface ClaimRequests {
   readonly requests: readonly RequestFacts[];
-  /** A feature of the claim that is not judged. */
-  readonly unknown?: string;
+  /** A field of the claim that is not on the allowlist. */
+  readonly unlisted?: string;
 }
 
 export interface ClaimFacts extends ClaimRequests {
@@ -61,15 +67,19 @@ export interface ClaimedDevice
   extends Pick<PublishedDevice, "id" | "name" | "driver">,
     Pick<AllocatedDevice, "request" | "adminAccess"> {}
 
-const PLAIN_REQUEST = ["deviceClassName", "selectors", "allocationMode", "count", "tolerations"];
-const PLAIN_DEVICE = ["name", "attributes", "capacity"];
+/** The devices that a DeviceTaintRule keeps new claims from. A field that is absent matches every device. */
+export interface TaintScope {
+  readonly driver?: string;
+  readonly pool?: string;
+  readonly device?: string;
+}
 
 export function claimFactsOf({ spec, status }: ResourceClaim, intern: Intern): ClaimFacts {
   const terms = status?.allocation?.nodeSelector?.nodeSelectorTerms;
-  const { requests, unknown } = intern(claimRequestsOf(spec));
+  const { requests, unlisted } = intern(claimRequestsOf(spec));
   return {
     requests,
-    unknown,
+    unlisted,
     allocation: status?.allocation && {
       devices: (status.allocation.devices?.results ?? []).map(
         ({ driver, pool, device: name, request, adminAccess }) => ({
@@ -113,29 +123,35 @@ export function sliceFactsOf({ spec }: ResourceSlice, intern: Intern): SliceFact
     name: device.name,
     driver,
     attributes: intern(device.attributes ?? {}),
-    hasConditions: fieldBeyond(PLAIN_DEVICE, device) !== undefined,
+    hasConditions: unlistedIn(device, SLICE_DEVICE) !== undefined,
   }));
   return nodeName ? { driver, nodeName, pool, devices: published } : undefined;
 }
 
+/** Kubernetes 1.33 and 1.34 can narrow a rule by class and by CEL. Passing over those only makes the scope wider. */
+export function taintScopeOf({ spec: { deviceSelector, taint } }: DeviceTaintRule): TaintScope | undefined {
+  if (!deviceSelector || taint.effect === "None") return undefined;
+  return { driver: deviceSelector.driver, pool: deviceSelector.pool, device: deviceSelector.device };
+}
+
 function claimRequestsOf({ devices }: ClaimSpec): ClaimRequests {
-  const requests = devices?.requests ?? [];
-  const unknowns = requests.map(({ exactly }) => (exactly ? fieldBeyond(PLAIN_REQUEST, exactly) : "firstAvailable"));
+  return { requests: (devices?.requests ?? []).flatMap(alternativesOf), unlisted: unlistedIn(devices, DEVICE_CLAIM) };
+}
+
+function alternativesOf({ name, exactly, firstAvailable = [] }: DeviceRequest): RequestFacts[] {
+  if (exactly) return [{ ...requestFactsOf(name, exactly), adminAccess: exactly.adminAccess }];
+  return firstAvailable.map((each) => requestFactsOf(`${name}/${each.name}`, each));
+}
+
+function requestFactsOf(
+  request: string,
+  { deviceClassName, selectors, allocationMode, count = 1 }: DeviceDemand,
+): RequestFacts {
   return {
-    requests: requests.flatMap(({ name, exactly, firstAvailable = [] }) =>
-      (exactly
-        ? [{ ...exactly, name }]
-        : firstAvailable.map((each) => ({ ...each, name: `${name}/${each.name}` }))
-      ).map(
-        (each): RequestFacts => ({
-          request: each.name,
-          deviceClass: each.deviceClassName,
-          selectors: expressionsOf(each.selectors),
-          count: each.allocationMode === "All" ? "all" : (each.count ?? 1),
-        }),
-      ),
-    ),
-    unknown: devices?.constraints?.length ? "constraints" : unknowns.find(Boolean),
+    request,
+    deviceClass: deviceClassName,
+    selectors: expressionsOf(selectors),
+    count: allocationMode === "All" ? "all" : count,
   };
 }
 
@@ -145,8 +161,4 @@ function idOf(driver: string, pool: string, device: string): string {
 
 function expressionsOf(selectors: readonly DeviceSelector[] = []): string[] {
   return selectors.map(({ cel }) => cel?.expression ?? "");
-}
-
-function fieldBeyond(known: readonly string[], object: object): string | undefined {
-  return Object.entries(object).find(([field, value]) => value && !known.includes(field))?.[0];
 }

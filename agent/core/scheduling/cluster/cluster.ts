@@ -9,11 +9,13 @@ import {
   classFactsOf,
   type SliceFacts,
   sliceFactsOf,
+  type TaintScope,
+  taintScopeOf,
   templateFactsOf,
 } from "./claim-facts.ts";
 import type { Intern } from "./intern.ts";
 import { type NodeFacts, nodeFactsOf } from "./node-facts.ts";
-import { type JobFacts, jobFactsOf } from "./owner-facts.ts";
+import { type JobFacts, jobFactsOf, type StatefulSetFacts, statefulSetFactsOf } from "./owner-facts.ts";
 import { type PodFacts, podFactsOf } from "./pod-facts.ts";
 import { isExtended } from "./resources.ts";
 import { boundVolumeOf, type DriverLimits, driverLimitsOf, type VolumeFacts, volumeFactsOf } from "./volume-facts.ts";
@@ -28,10 +30,12 @@ interface FactsByKind {
   readonly persistentvolumes: VolumeFacts;
   readonly csinodes: DriverLimits;
   readonly jobs: JobFacts;
+  readonly statefulsets: StatefulSetFacts;
   readonly deviceclasses: ClassFacts;
   readonly resourceclaims: ClaimFacts;
   readonly resourceclaimtemplates: ClaimRequests;
   readonly resourceslices: SliceFacts;
+  readonly devicetaintrules: TaintScope;
 }
 
 export type Kind = keyof FactsByKind;
@@ -75,10 +79,16 @@ export const SOURCES: { readonly [Each in Kind]: KindSource<FactsByKind[Each]> }
   persistentvolumes: { path: "/api/v1/persistentvolumes", keep: volumeFactsOf },
   csinodes: { path: "/apis/storage.k8s.io/v1/csinodes", keep: driverLimitsOf },
   jobs: { path: "/apis/batch/v1/jobs", keep: jobFactsOf },
+  statefulsets: { path: "/apis/apps/v1/statefulsets", keep: statefulSetFactsOf },
   deviceclasses: { path: `${RESOURCE_API}/deviceclasses`, keep: classFactsOf },
   resourceclaims: { path: `${RESOURCE_API}/resourceclaims`, keep: claimFactsOf },
   resourceclaimtemplates: { path: `${RESOURCE_API}/resourceclaimtemplates`, keep: templateFactsOf },
   resourceslices: { path: `${RESOURCE_API}/resourceslices`, keep: sliceFactsOf },
+  devicetaintrules: {
+    path: `${RESOURCE_API}/devicetaintrules`,
+    olderPaths: ["v1beta2", "v1alpha3"].map((version) => `/apis/resource.k8s.io/${version}/devicetaintrules`),
+    keep: taintScopeOf,
+  },
 };
 
 export const KINDS = Object.keys(SOURCES) as Kind[];
@@ -88,16 +98,21 @@ export function objectKey({ namespace, name }: Pick<Metadata, "namespace" | "nam
 }
 
 /** The kinds that judging a pod takes. Until the DeviceClasses are read, DRA may serve any extended resource. */
-export function kindsFor({ needs, origin, volumeClaims, deviceClaims }: PodFacts, mayUseDra = isExtended): Kind[] {
+export function kindsFor(pod: PodFacts, mayUseDra = isExtended): Kind[] {
+  const { nodeName, needs, origin, volumeClaims, deviceClaims } = pod;
+  const usesDra = deviceClaims.length > 0 || Object.keys(needs.requests).some(mayUseDra);
   const kinds: Kind[] = ["pods"];
-  if (origin.ownerKind === "Job" && !origin.optedIn) kinds.push("jobs");
   const terms = [...needs.affinity, ...needs.antiAffinity];
   if (terms.some(({ namespaceSelector }) => namespaceSelector?.length)) kinds.push("namespaces");
-  if (volumeClaims.length > 0) kinds.push("persistentvolumeclaims", "persistentvolumes");
-  if (volumeClaims.length > 0 || needs.csiDrivers.length > 0) kinds.push("csinodes");
-  if (deviceClaims.length > 0 || Object.keys(needs.requests).some(mayUseDra))
-    kinds.push("resourceclaims", "resourceslices", "deviceclasses");
+  if (volumeClaims.length > 0) kinds.push("persistentvolumeclaims", "persistentvolumes", "csinodes");
+  if (usesDra) kinds.push("resourceclaims", "resourceslices", "deviceclasses");
   if (deviceClaims.some(({ template }) => template)) kinds.push("resourceclaimtemplates");
+  if (!nodeName) return kinds;
+
+  // These matter only to an eviction.
+  if (origin.ownerKind === "Job" && !origin.optedIn) kinds.push("jobs");
+  if (origin.ownerKind === "StatefulSet") kinds.push("statefulsets");
+  if (usesDra) kinds.push("devicetaintrules");
   return kinds;
 }
 

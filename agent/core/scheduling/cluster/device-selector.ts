@@ -70,7 +70,8 @@ export function equalitiesIn(cluster: Cluster, expression: string): AttributeEqu
   const visit = (node: ASTNode): AttributeEquality[] => {
     if (node.op === "&&") return node.args.flatMap(visit);
     if (node.op !== "==") return [];
-    const [[root, field, domain, name, ...rest] = [], value] = [pathOf(node.args[0]), stringOf(node.args[1])];
+    const [root, field, domain, name, ...rest] = pathOf(node.args[0]) ?? [];
+    const value = stringOf(node.args[1]);
     const isAttribute = root === "device" && field === "attributes" && rest.length === 0;
     return isAttribute && domain && name && value !== undefined ? [{ domain, name, value }] : [];
   };
@@ -82,7 +83,8 @@ export function equalitiesIn(cluster: Cluster, expression: string): AttributeEqu
 function pathOf(node: ASTNode): string[] | undefined {
   if (node.op === "id") return [node.args];
   if (node.op !== "." && node.op !== "[]") return undefined;
-  const [parent, key] = [pathOf(node.args[0]), node.op === "." ? node.args[1] : stringOf(node.args[1])];
+  const parent = pathOf(node.args[0]);
+  const key = node.op === "." ? node.args[1] : stringOf(node.args[1]);
   return parent && key !== undefined ? [...parent, key] : undefined;
 }
 

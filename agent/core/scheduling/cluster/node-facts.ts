@@ -1,19 +1,18 @@
 import { ALLOCATIONS, type NodeAllocations, parseAllocations } from "../../inventory/allocations.ts";
 import { type Departure, type Group, INVENTORY, parseInventory } from "../../inventory/annotation.ts";
+import type { InventoryEntry } from "../../inventory/entry.ts";
+import { HEALTH, parseHealth } from "../../inventory/health.ts";
 import type { Node, Taint, Toleration } from "../../kube/types.ts";
 import { missingName } from "../../labels/hwlabel.ts";
 import { OWNED, parseOwned } from "../../labels/ownership.ts";
 import type { Labels } from "../../labels/selector.ts";
 import { type Intern, notInterned } from "./intern.ts";
-import { millisecondsOf } from "./pod.ts";
 import { type Amounts, amountsOf } from "./resources.ts";
 
 /** What placement needs to know of a Node. */
 export interface NodeFacts {
   readonly name: string;
   readonly labels: Labels;
-  /** When this Node object was made, in milliseconds. */
-  readonly registeredAt: number;
   readonly ready: boolean;
   readonly cordoned: boolean;
   readonly taints: readonly Taint[];
@@ -22,8 +21,8 @@ export interface NodeFacts {
   readonly owned: readonly string[] | undefined;
   /** Undefined where the device annotation is off, or cannot be read. */
   readonly devices: readonly Group[] | undefined;
-  /** The annotation had no room for them all. */
-  readonly omitsDevices: boolean;
+  /** Its agent says that it is not doing its job, for instance because it cannot scan a bus. */
+  readonly hasAgentProblem: boolean;
   readonly departures: readonly Departure[];
   /** What its plugin reports. Undefined where there is no such annotation, or it cannot be read. */
   readonly allocations: NodeAllocations | undefined;
@@ -34,20 +33,25 @@ export function nodeFactsOf({ metadata, spec, status }: Node, intern: Intern = n
   const parsed = parseInventory(metadata.annotations?.[INVENTORY]);
   const inventory = typeof parsed === "string" ? undefined : parsed;
   const allocations = parseAllocations(metadata.annotations?.[ALLOCATIONS]);
+  const health = parseHealth(metadata.annotations?.[HEALTH]);
   return {
     name: metadata.name,
     labels: metadata.labels ?? {},
-    registeredAt: millisecondsOf(metadata.creationTimestamp),
     ready: status?.conditions?.find(({ type }) => type === "Ready")?.status === "True" && !metadata.deletionTimestamp,
     cordoned: spec?.unschedulable ?? false,
     taints: intern(spec?.taints ?? []),
     allocatable: intern(amountsOf(status?.allocatable)),
     owned: owned.state === "absent" ? undefined : intern([...owned.labels]),
     devices: inventory?.groups.map(intern),
-    omitsDevices: Boolean(inventory?.omitted),
+    hasAgentProblem: typeof health === "string" ? health !== "absent" : health.problems.length > 0,
     departures: inventory?.departures ?? [],
     allocations: typeof allocations === "string" ? undefined : allocations,
   };
+}
+
+/** How many of the devices that the node's agent lists are of some kind. */
+export function countListed({ devices = [] }: NodeFacts, matches: (entry: InventoryEntry) => boolean): number {
+  return devices.reduce((sum, { entry, count }) => sum + (matches(entry) ? count : 0), 0);
 }
 
 export type IsHardware = (key: string) => boolean;

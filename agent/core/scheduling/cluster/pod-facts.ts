@@ -1,8 +1,9 @@
 import { type Pod, type PodSpec, type PodTerm, REQUIRED, type Toleration } from "../../kube/types.ts";
 import { type Labels, type Requirement, requirementsOf } from "../../labels/selector.ts";
+import { listedKindOf, type OwnerKind, POD_SPEC, unlistedIn } from "./allowlist.ts";
 import { type Intern, notInterned } from "./intern.ts";
 import { type Placement, placementOf } from "./placement.ts";
-import { controllerOf, exemptionOf, isOptedIn, millisecondsOf, referenceTo, workloadOf } from "./pod.ts";
+import { controllerOf, exemptionOf, isOptedIn, referenceTo, workloadOf } from "./pod.ts";
 import { type Amounts, isExtended, isSidecar, requestsOf } from "./resources.ts";
 
 /** The fields of a pod that are cached. */
@@ -14,8 +15,8 @@ export interface PodFacts {
   /** The node on which the scheduler is preempting pods for it. */
   readonly nominatedNode: string | undefined;
   readonly terminating: boolean;
-  /** When it was scheduled, in milliseconds. */
-  readonly since: number;
+  /** Kept only for a StatefulSet's pod. Others change it often, and each change would cost a review. */
+  readonly ready: boolean | undefined;
   /** When the kubelet started it. Kept only for a pod that asks for a device. */
   readonly startTime: string | undefined;
   readonly labels: Labels;
@@ -38,23 +39,24 @@ export interface Needs {
   readonly antiAffinity: readonly PodGroup[];
   readonly spread: readonly Spread[];
   readonly hostPaths: readonly string[];
-  readonly csiDrivers: readonly string[];
-  /** Features whose effect on scheduling is not judged, each completing "it ...". */
-  readonly unknowns: readonly string[];
+  readonly priority: number;
+  /** If it fits nowhere, the scheduler evicts pods of a lower priority for it. */
+  readonly preempts: boolean;
+  /** A field of its spec that is not on the allowlist. */
+  readonly unlisted: string | undefined;
 }
 
 export interface Origin {
-  /** Its controller's uid and kind. */
+  /** Its controller's uid. */
   readonly owner?: string;
-  readonly ownerKind?: string;
+  /** Absent for a controller that is not on the allowlist. */
+  readonly ownerKind?: OwnerKind;
   /** Such as `deployment/web`. */
   readonly workload?: string;
   /** Why it must not be evicted, as in "it ...". */
   readonly exemption?: string;
   /** It has `hwlabel/follow: "true"`, which waives the checks that cannot be made. */
   readonly optedIn: boolean;
-  /** Its `restartPolicy` is not `Always`, so its controller may not replace it. */
-  readonly runsOnce: boolean;
   /** How often its index has failed, in a Job with `backoffLimitPerIndex`. */
   readonly indexFailures?: number;
 }
@@ -91,17 +93,14 @@ export interface DeviceClaim {
 }
 
 const NOTHING: readonly never[] = [];
-const KNOWN_VOLUMES = new Set([
-  ...["configMap", "secret", "projected", "downwardAPI", "emptyDir", "image", "nfs"],
-  ...["hostPath", "persistentVolumeClaim", "csi"],
-]);
 
 export function podFactsOf(pod: Pod, intern: Intern = notInterned): PodFacts {
   const { metadata, spec, status } = pod;
-  const [controller, workload] = [controllerOf(metadata), workloadOf(metadata)];
-  const scheduled = status?.conditions?.find(({ type }) => type === "PodScheduled");
-  const orNothing = <Item>(items: Item[] | undefined): readonly Item[] => (items?.length ? items : NOTHING);
-  const [needs, deviceClaims] = [intern(needsOf(pod)), orNothing(deviceClaimsOf(pod))];
+  const controller = controllerOf(metadata);
+  const ownerKind = controller && listedKindOf(controller);
+  const workload = workloadOf(metadata);
+  const needs = intern(needsOf(pod));
+  const deviceClaims = orNothing(deviceClaimsOf(pod));
   const hasDevices = deviceClaims.length > 0 || Object.keys(needs.requests).some(isExtended);
   return {
     namespace: metadata.namespace ?? "",
@@ -110,20 +109,21 @@ export function podFactsOf(pod: Pod, intern: Intern = notInterned): PodFacts {
     nodeName: spec.nodeName,
     nominatedNode: spec.nodeName ? undefined : status?.nominatedNodeName,
     terminating: metadata.deletionTimestamp !== undefined,
-    since: millisecondsOf(scheduled?.lastTransitionTime ?? metadata.creationTimestamp),
+    ready: ownerKind === "StatefulSet" ? isReady(pod) : undefined,
     startTime: hasDevices ? status?.startTime : undefined,
     labels: intern(metadata.labels ?? {}),
     needs,
     origin: intern({
       owner: controller?.uid,
-      ownerKind: controller?.kind,
+      ownerKind,
       workload: workload && referenceTo(workload),
       exemption: exemptionOf(pod),
       optedIn: isOptedIn(pod),
-      runsOnce: (spec.restartPolicy ?? "Always") !== "Always",
       indexFailures: Number(metadata.annotations?.["batch.kubernetes.io/job-index-failure-count"]) || undefined,
     }),
-    volumeClaims: orNothing(spec.volumes?.flatMap((volume) => volume.persistentVolumeClaim?.claimName ?? [])),
+    volumeClaims: orNothing(
+      spec.volumes?.map((volume) => volume.persistentVolumeClaim?.claimName).filter((name) => name !== undefined),
+    ),
     deviceClaims,
     unhealthy: orNothing(
       status?.containerStatuses
@@ -132,6 +132,15 @@ export function podFactsOf(pod: Pod, intern: Intern = notInterned): PodFacts {
         .map(({ name }) => name),
     ),
   };
+}
+
+/** Most pods' lists are empty, and sharing one saves memory. */
+function orNothing<Item>(items: readonly Item[] | undefined): readonly Item[] {
+  return items?.length ? items : NOTHING;
+}
+
+function isReady({ status }: Pod): boolean {
+  return status?.conditions?.some((condition) => condition.type === "Ready" && condition.status === "True") ?? false;
 }
 
 function deviceClaimsOf({ spec, status }: Pod): DeviceClaim[] {
@@ -151,14 +160,9 @@ export function pluginResourcesOf({ needs, deviceClaims }: PodFacts): string[] {
 }
 
 function needsOf(pod: Pod): Needs {
-  const { affinity, tolerations = [], volumes = [], schedulerName = "default-scheduler" } = pod.spec;
+  const { affinity, tolerations = [], volumes = [], priority = 0, preemptionPolicy } = pod.spec;
   const groupsOf = (terms: readonly PodTerm[] | null | undefined): PodGroup[] =>
     (terms ?? []).map((term) => groupOf(term, pod.metadata.namespace ?? ""));
-  const unknowns = volumes.flatMap((volume) => {
-    const kind = Object.keys(volume).find((field) => field !== "name" && !KNOWN_VOLUMES.has(field));
-    return kind ? [`has the ${kind} volume ${volume.name}`] : [];
-  });
-  if (schedulerName !== "default-scheduler") unknowns.push(`is placed by the scheduler ${schedulerName}`);
   return {
     placement: placementOf(pod.spec),
     tolerations,
@@ -167,9 +171,10 @@ function needsOf(pod: Pod): Needs {
     affinity: groupsOf(affinity?.podAffinity?.[REQUIRED]),
     antiAffinity: groupsOf(affinity?.podAntiAffinity?.[REQUIRED]),
     spread: spreadOf(pod),
-    hostPaths: volumes.flatMap(({ hostPath }) => hostPath?.path ?? []),
-    csiDrivers: volumes.flatMap(({ csi }) => csi?.driver ?? []),
-    unknowns,
+    hostPaths: volumes.map(({ hostPath }) => hostPath?.path).filter((path) => path !== undefined),
+    priority,
+    preempts: preemptionPolicy !== "Never",
+    unlisted: unlistedIn(pod.spec, POD_SPEC),
   };
 }
 

@@ -1,5 +1,5 @@
 import { compareText } from "../../text/compare.ts";
-import type { ClaimedDevice, PublishedDevice, RequestFacts, SliceFacts } from "./claim-facts.ts";
+import type { ClaimedDevice, PublishedDevice, RequestFacts, SliceFacts, TaintScope } from "./claim-facts.ts";
 import type { Cluster } from "./cluster.ts";
 import { append, perCluster, perQuery } from "./cluster.ts";
 import { attributesByDomain, compileSelectors, equalitiesIn } from "./device-selector.ts";
@@ -9,7 +9,8 @@ import { type Amounts, DEVICE_CLASS_RESOURCE } from "./resources.ts";
 // The devices that DRA drivers publish, and who holds them.
 
 /** By node. A pool counts only once all the slices of its newest generation are there. */
-export const publishedIn = perCluster(({ resourceslices }) => {
+export const publishedIn = perCluster(({ resourceslices, devicetaintrules }) => {
+  const scopes = [...(devicetaintrules?.values() ?? [])];
   const pools = new Map<string, SliceFacts[]>();
   for (const slice of resourceslices?.values() ?? []) append(pools, `${slice.driver}/${slice.pool.name}`, slice);
   const devices = new Map<string, PublishedDevice[]>();
@@ -18,11 +19,18 @@ export const publishedIn = perCluster(({ resourceslices }) => {
     const current = slices.filter(({ pool }) => pool.generation === newest);
     for (const { nodeName, pool, devices: listed } of current) {
       if (pool.resourceSliceCount !== current.length) continue;
-      for (const device of listed) append(devices, nodeName, device);
+      for (const device of listed) {
+        const isTainted = scopes.some((scope) => covers(scope, pool.name, device));
+        append(devices, nodeName, isTainted ? { ...device, hasConditions: true } : device);
+      }
     }
   }
   return devices;
 });
+
+function covers(scope: TaintScope, pool: string, { driver, name }: PublishedDevice): boolean {
+  return (scope.driver ?? driver) === driver && (scope.pool ?? pool) === pool && (scope.device ?? name) === name;
+}
 
 /** Whether one of hwlabel's devices, given to a claim, is no longer published. */
 export function isWithdrawn(cluster: Cluster, node: string, device: ClaimedDevice): boolean {
@@ -102,7 +110,8 @@ function narrow(
   byNode: readonly (readonly [string, DeviceMatches])[],
   selectors: readonly string[],
 ): Map<string, DeviceMatches> {
-  const [narrowed, select] = [new Map<string, DeviceMatches>(), compileSelectors(cluster, selectors)];
+  const narrowed = new Map<string, DeviceMatches>();
+  const select = compileSelectors(cluster, selectors);
   for (const [node, before] of byNode) {
     const results = mapShares(before.devices, select);
     const problem = before.problem ?? results.find((result) => typeof result === "object")?.problem;

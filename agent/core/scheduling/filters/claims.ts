@@ -40,26 +40,28 @@ function requestsOn(cluster: Cluster, pod: PodFacts, node: NodeFacts): RequestFa
 /** The only nodes that the pod's claims allow, whatever devices are free. Undefined if they rule out none. */
 export function nodesAllowedByClaims(cluster: Cluster, pod: PodFacts): readonly NodeFacts[] | undefined {
   const claims = pendingClaimsOf(cluster, pod);
-  if (claims.some(({ requests, allocation, unknown }) => !requests || (unknown && !allocation))) return [];
+  if (claims.some(({ requests, allocation, unlisted }) => !requests || (unlisted && !allocation))) return [];
   const nodes = claims.find(({ allocation }) => allocation?.nodes)?.allocation?.nodes;
-  return typeof nodes === "string" ? [cluster.nodes.get(nodes) ?? []].flat() : nodes && nodesFitting(cluster, nodes);
+  if (typeof nodes !== "string") return nodes && nodesFitting(cluster, nodes);
+  const only = cluster.nodes.get(nodes);
+  return only ? [only] : [];
 }
 
-export function claimFilter(cluster: Cluster, pod: PodFacts): Filter | undefined {
+export function claimFilter(cluster: Cluster, pod: PodFacts, leaving: PodFacts): Filter | undefined {
   const claims = pendingClaimsOf(cluster, pod);
   const usesDra = claims.length > 0 || Object.keys(pod.needs.requests).some((n) => classesByResource(cluster).has(n));
   if (!usesDra) return undefined;
   return (node) => {
     const obstacles = claims.flatMap((claim) => obstaclesOf(cluster, claim, node));
-    return obstacles.length > 0 ? obstacles : allocate(cluster, node, requestsOn(cluster, pod, node), pod);
+    return obstacles.length > 0 ? obstacles : allocate(cluster, node, requestsOn(cluster, pod, node), pod, leaving);
   };
 }
 
 function obstaclesOf(cluster: Cluster, claim: PendingClaim, node: NodeFacts): readonly Obstacle[] {
-  const { title, requests, allocation, unknown } = claim;
+  const { title, requests, allocation, unlisted } = claim;
   if (!requests) return [{ cause: "claim", text: `${title} does not exist`, remedy: "Create it." }];
   if (!allocation)
-    return unknown ? [{ cause: "unjudged", text: `${title} has ${unknown}, which is not judged` }] : NONE;
+    return unlisted ? [{ cause: "unjudged", text: `${title} has ${unlisted}, which is not judged` }] : NONE;
   // A replacement that is made while the old pod ends would keep the allocation alive, and go to the same node.
   const remedy = "Scale every workload that uses the claim to 0, wait until its pods are gone, and scale it up again.";
   const { nodes } = allocation;
@@ -71,12 +73,13 @@ function obstaclesOf(cluster: Cluster, claim: PendingClaim, node: NodeFacts): re
   return [{ cause: "claim", text, remedy, passesScheduler: true }];
 }
 
-/** Why a node has no free devices for these requests. The claims that would be deleted with `pod` hold nothing. */
+/** Why a node has no free devices for these requests. The claims that would be deleted with `leaving` hold nothing. */
 export function allocate(
   cluster: Cluster,
   node: NodeFacts,
   requests: readonly RequestFacts[],
   pod?: PodFacts,
+  leaving?: PodFacts,
 ): readonly Obstacle[] {
   if (requests.length === 0) return NONE;
   const matches = requests.map((request) => matchesOf(cluster, request).get(node.name));
@@ -85,33 +88,24 @@ export function allocate(
   if (problem)
     return [{ cause: "unjudged", text: `a selector cannot be judged there: ${problem}`, passesScheduler: true }];
 
-  const others = assignedPodsOn(cluster, node).filter((other) => other.pod.uid !== pod?.uid);
-  const released =
-    pod?.nodeName === node.name
-      ? pod.deviceClaims.filter(({ template, resources }) => template ?? resources).map((each) => claimKey(pod, each))
-      : [];
-  const holders = holdersIn(cluster);
-  const holderOf = ({ id }: PublishedDevice): string | undefined => {
-    const claim = holders.get(id);
-    return claim && released.includes(claim) ? undefined : claim;
-  };
+  const others = assignedPodsOn(cluster, node).filter((other) => other.pod.uid !== leaving?.uid);
+  const holderOf = holdersAfter(cluster, leaving);
   const mayTake = ({ pod: other, expected }: AssignedPod, device: PublishedDevice): boolean =>
-    expected &&
-    requestsOn(cluster, other, node).some((each) => matchesOf(cluster, each).get(node.name)?.devices.includes(device));
+    expected && devicesWantedBy(cluster, other, node).includes(device);
   const isFree = (device: PublishedDevice): boolean =>
     !holderOf(device) && !others.some((each) => mayTake(each, device));
 
   const slots: PublishedDevice[][] = [];
-  for (const [index, { deviceClass, count: asked }] of requests.entries()) {
+  for (const [index, { deviceClass, count: asked, adminAccess }] of requests.entries()) {
     const devices = matches[index]?.devices ?? [];
     const count = asked === "all" ? Math.max(1, devices.length) : asked;
     if (devices.length < count) {
       const text = `has ${devices.length} of ${deviceClass} that the claim selects, and it asks for ${count}`;
       return [{ cause: "too-few", text }];
     }
-    const free = devices.filter(isFree);
+    const free = adminAccess ? devices : devices.filter(isFree);
     if (free.length < count) {
-      const claims = [...new Set(devices.flatMap((device) => holderOf(device) ?? []))];
+      const claims = [...new Set(devices.map(holderOf))].filter((claim) => claim !== undefined);
       const holds = ({ pod: other, expected }: AssignedPod): boolean =>
         !expected && other.deviceClaims.some((each) => claims.includes(claimKey(other, each)));
       const blocking = others.filter((other) => holds(other) || devices.some((device) => mayTake(other, device)));
@@ -122,10 +116,44 @@ export function allocate(
     }
     const usable = free.filter(({ hasConditions }) => !hasConditions);
     if (usable.length < count) return [{ cause: "unjudged", text: "the device has taints, counters or conditions" }];
-    slots.push(...Array<PublishedDevice[]>(count).fill(usable));
+    if (!adminAccess) slots.push(...Array<PublishedDevice[]>(count).fill(usable));
   }
   if (canAssign(slots)) return NONE;
   return [{ cause: "too-few", text: "has too few free devices for all of the pod's requests" }];
+}
+
+/** Those of some other pods that could be given a device which the pod counts on. */
+export function claimsCompeting(
+  cluster: Cluster,
+  pod: PodFacts,
+  node: NodeFacts,
+  others: readonly PodFacts[],
+): PodFacts[] {
+  const wanted = devicesWantedBy(cluster, pod, node);
+  return others.filter((other) => devicesWantedBy(cluster, other, node).some((device) => wanted.includes(device)));
+}
+
+/** The devices of a node of which the pod might take a share. */
+function devicesWantedBy(cluster: Cluster, pod: PodFacts, node: NodeFacts): PublishedDevice[] {
+  return requestsOn(cluster, pod, node)
+    .filter(({ adminAccess }) => !adminAccess)
+    .flatMap((request) => matchesOf(cluster, request).get(node.name)?.devices ?? []);
+}
+
+/** Which claim will hold a device once a pod has gone, and with it the claims that were made for it. */
+function holdersAfter(
+  cluster: Cluster,
+  leaving: PodFacts | undefined,
+): (device: PublishedDevice) => string | undefined {
+  const released = leaving?.nodeName
+    ? leaving.deviceClaims
+        .filter(({ template, resources }) => template ?? resources)
+        .map((each) => claimKey(leaving, each))
+    : [];
+  return ({ id }) => {
+    const claim = holdersIn(cluster).get(id);
+    return claim && released.includes(claim) ? undefined : claim;
+  };
 }
 
 function claimKey({ namespace }: PodFacts, { claim }: PodFacts["deviceClaims"][number]): string {

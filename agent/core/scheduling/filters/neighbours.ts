@@ -1,11 +1,10 @@
+// The scheduler's InterPodAffinity and PodTopologySpread. Each filter passes over `leaving`, which will be gone.
 import type { Cluster } from "../cluster/cluster.ts";
 import { append, perCluster, perQuery } from "../cluster/cluster.ts";
 import { type AssignedPod, assignedPodsIn, assignedPodsOf, belongsTo, nodesFitting } from "../cluster/indexes.ts";
 import { type NodeFacts, untolerated } from "../cluster/node-facts.ts";
 import type { Needs, PodFacts, PodGroup, Spread } from "../cluster/pod-facts.ts";
 import { describeBlockingPods, type Filter, NONE, remedyForBlockingPods } from "./obstacle.ts";
-
-// The scheduler's InterPodAffinity. A pod is ignored when its own replacement is judged, since it will be gone.
 
 /** Pods by the value of a label of their nodes. */
 interface Domains {
@@ -29,11 +28,11 @@ const matchingDomainsOf = perQuery((cluster, terms: readonly PodGroup[]): Domain
   return terms.map(({ topologyKey }) => domainsOf(matching, topologyKey));
 });
 
-export function affinityFilter(cluster: Cluster, pod: PodFacts): Filter | undefined {
+export function affinityFilter(cluster: Cluster, pod: PodFacts, leaving: PodFacts): Filter | undefined {
   const terms = pod.needs.affinity;
   if (terms.length === 0) return undefined;
   const matching = matchingDomainsOf(cluster, terms);
-  const isOther = (other: AssignedPod): boolean => other.pod.uid !== pod.uid;
+  const isOther = (other: AssignedPod): boolean => other.pod.uid !== leaving.uid;
   const stays = (other: AssignedPod): boolean => isOther(other) && !other.expected && !other.pod.terminating;
   // The first pod of a group that attracts itself may go anywhere.
   const isFirst =
@@ -73,7 +72,7 @@ const existingAntiAffinityIn = perCluster((cluster) => {
   return byLabel;
 });
 
-export function antiAffinityFilter(cluster: Cluster, pod: PodFacts): Filter | undefined {
+export function antiAffinityFilter(cluster: Cluster, pod: PodFacts, leaving: PodFacts): Filter | undefined {
   const existing = existingAntiAffinityIn(cluster);
   const theirs = ["", ...Object.entries(pod.labels).map(([key, value]) => `${key}=${value}`)]
     .flatMap((label) => existing.get(label) ?? [])
@@ -83,7 +82,7 @@ export function antiAffinityFilter(cluster: Cluster, pod: PodFacts): Filter | un
   if (closed.length === 0) return undefined;
   return ({ labels }) => {
     for (const { topologyKey, assignedPods } of closed) {
-      const blockingPods = assignedPods.get(labels[topologyKey])?.filter((other) => other.pod.uid !== pod.uid);
+      const blockingPods = assignedPods.get(labels[topologyKey])?.filter((other) => other.pod.uid !== leaving.uid);
       if (!blockingPods?.length) continue;
       const text = `anti-affinity keeps the pod out of one ${topologyKey} with ${describeBlockingPods(blockingPods)}`;
       return [{ cause: "neighbours", text, remedy: remedyForBlockingPods(pod, blockingPods) }];
@@ -109,21 +108,23 @@ const countedIn = perQuery((cluster, scope: Scope) => {
 
 const podCountsOf = perQuery((cluster, { scope, spread }: { scope: Scope; spread: Spread }) => {
   const { nodes, domains } = countedIn(cluster, scope);
-  const [placed, expected] = [new Map<string | undefined, number>(), new Map<string | undefined, number>()];
+  const placed = new Map<string | undefined, number>();
+  const expected = new Map<string | undefined, number>();
   // Unlike in pod affinity, an empty selector counts no pod.
   const members = (spread.selector?.length ? assignedPodsOf(cluster, spread) : []).filter(
     ({ pod, node }) => nodes.has(node) && !pod.terminating,
   );
   for (const member of members) {
-    const [counts, domain] = [member.expected ? expected : placed, member.node.labels[spread.topologyKey]];
+    const counts = member.expected ? expected : placed;
+    const domain = member.node.labels[spread.topologyKey];
     counts.set(domain, (counts.get(domain) ?? 0) + 1);
   }
   const least = placed.size < domains || domains < spread.minDomains ? 0 : Math.min(...placed.values());
   return { placed, expected, least, members: new Map(members.map((member) => [member.pod.uid, member])) };
 });
 
-/** The scheduler's PodTopologySpread, with the pod itself taken off its node. */
-export function spreadFilter(cluster: Cluster, pod: PodFacts): Filter | undefined {
+/** The scheduler's PodTopologySpread, with `leaving` taken off its node. */
+export function spreadFilter(cluster: Cluster, pod: PodFacts, leaving: PodFacts): Filter | undefined {
   const { placement, tolerations, spread: constraints } = pod.needs;
   if (constraints.length === 0) return undefined;
   const allKeys = constraints.map(({ topologyKey }) => topologyKey);
@@ -131,7 +132,7 @@ export function spreadFilter(cluster: Cluster, pod: PodFacts): Filter | undefine
     const { topologyKey, honoursAffinity, honoursTaints, maxSkew } = spread;
     const scope = { placement, tolerations, topologyKey, allKeys, honoursAffinity, honoursTaints };
     const { placed, expected, least, members } = podCountsOf(cluster, { scope, spread });
-    const self = members.get(pod.uid);
+    const self = members.get(leaving.uid);
     const own = self?.node.labels[topologyKey];
     const floor = self && !self.expected ? Math.min(least, (placed.get(own) ?? 1) - 1) : least;
     const added = Number(belongsTo(cluster, spread, pod));

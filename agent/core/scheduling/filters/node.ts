@@ -38,7 +38,8 @@ const freeIn = perCluster((cluster) => {
   const free = new Map<string, Record<string, number>>();
   for (const { name, allocatable } of cluster.nodes.values()) free.set(name, { ...allocatable });
   for (const { pod, node } of assignedPodsIn(cluster)) {
-    const [left = {}, { requests }] = [free.get(node.name), pod.needs];
+    const left = free.get(node.name) ?? {};
+    const { requests } = pod.needs;
     for (const name in requests) left[name] = (left[name] ?? 0) - (requests[name] ?? 0);
   }
   return free;
@@ -49,23 +50,27 @@ export function freeOn(cluster: Cluster, node: NodeFacts, resource: string): num
   return freeIn(cluster).get(node.name)?.[resource] ?? 0;
 }
 
-export function fitsResources(cluster: Cluster, node: NodeFacts, requests: Amounts): boolean {
+/** The requests of `leaving`, which is about to go, count as free. */
+export function fitsResources(cluster: Cluster, node: NodeFacts, requests: Amounts, leaving?: PodFacts): boolean {
   const free = freeIn(cluster).get(node.name) ?? {};
   for (const name in requests) {
-    if (!((requests[name] ?? 0) <= (free[name] ?? 0)) && !classServing(cluster, node, name)) return false;
+    const isEnough = (requests[name] ?? 0) <= (free[name] ?? 0) + freedOn(node, name, leaving);
+    if (!isEnough && !classServing(cluster, node, name)) return false;
   }
   return true;
 }
 
+function freedOn(node: NodeFacts, resource: string, leaving: PodFacts | undefined): number {
+  return leaving?.nodeName === node.name ? (leaving.needs.requests[resource] ?? 0) : 0;
+}
+
 /** The scheduler's NodeResourcesFit. No pod is counted on to be preempted. */
-export function resourceFitFilter(cluster: Cluster, pod: PodFacts): Filter {
+export function resourceFitFilter(cluster: Cluster, pod: PodFacts, leaving: PodFacts): Filter {
   const { requests } = pod.needs;
   return (node) => {
-    // On its own node, the pod's requests are counted already.
-    const isOwn = node.name === pod.nodeName;
-    if (!isOwn && fitsResources(cluster, node, requests)) return NONE;
+    if (fitsResources(cluster, node, requests, leaving)) return NONE;
     return Object.entries(requests)
-      .filter(([name, amount]) => !fitsResources(cluster, node, { [name]: isOwn ? 0 : amount }))
+      .filter(([name, amount]) => !fitsResources(cluster, node, { [name]: amount }, leaving))
       .map(([name, amount]) => shortOf(cluster, pod, node, name, amount));
   };
 }
@@ -74,9 +79,8 @@ function shortOf(cluster: Cluster, pod: PodFacts, node: NodeFacts, name: string,
   if (name === "pods") return { cause: "no-room", text: "has as many pods as it may", remedy: "Move a pod off it." };
   const total = node.allocatable[name] ?? 0;
   if (!isExtended(name)) {
-    const own = node.name === pod.nodeName ? wanted : 0;
-    const [free, needed] = [Math.max(0, freeOn(cluster, node, name) + own), wanted].map((n) => formatAmount(name, n));
-    const text = `has ${free} of ${name} free, and the pod requests ${needed}`;
+    const free = Math.max(0, freeOn(cluster, node, name) + freedOn(node, name, pod));
+    const text = `has ${formatAmount(name, free)} of ${name} free, and the pod requests ${formatAmount(name, wanted)}`;
     return {
       cause: "no-room",
       text,
@@ -92,11 +96,11 @@ function shortOf(cluster: Cluster, pod: PodFacts, node: NodeFacts, name: string,
 }
 
 /** The scheduler's NodePorts. */
-export function portFilter(cluster: Cluster, pod: PodFacts): Filter | undefined {
+export function portFilter(cluster: Cluster, pod: PodFacts, leaving: PodFacts): Filter | undefined {
   if (pod.needs.ports.length === 0) return undefined;
   return (node) =>
     pod.needs.ports.flatMap((wanted): Obstacle[] => {
-      const users = usersOf(cluster, node, wanted).filter((user) => user.pod.uid !== pod.uid);
+      const users = usersOf(cluster, node, wanted).filter((user) => user.pod.uid !== leaving.uid);
       if (users.length === 0) return [];
       const text = `its host port ${wanted.port}/${wanted.protocol} is taken by ${describeBlockingPods(users)}`;
       return [
@@ -107,6 +111,10 @@ export function portFilter(cluster: Cluster, pod: PodFacts): Filter | undefined 
 
 export function arePortsFree(cluster: Cluster, node: NodeFacts, ports: readonly HostPort[]): boolean {
   return ports.every((port) => usersOf(cluster, node, port).length === 0);
+}
+
+export function havePortInCommon(pod: PodFacts, other: PodFacts): boolean {
+  return pod.needs.ports.some((wanted) => other.needs.ports.some((used) => clash(used, wanted)));
 }
 
 function usersOf(cluster: Cluster, node: NodeFacts, wanted: HostPort): AssignedPod[] {

@@ -17,6 +17,8 @@ export interface Obstacle {
     | "too-few"
     | "held"
     | "claim"
+    | "rival"
+    | "unconfirmed"
     | "unjudged";
   /** Completes "the node has the device, but ...". */
   readonly text: string;
@@ -31,7 +33,7 @@ export type Filter = (node: NodeFacts) => readonly Obstacle[];
 export const NONE: readonly Obstacle[] = [];
 
 export const OPT_IN =
-  'If it can run on any node with the device, annotate the pod template with hwlabel/follow: "true".';
+  'If it can start afresh on any node with the device, annotate the pod template with hwlabel/follow: "true".';
 
 /** Names the pods that are in another's way. */
 export function describeBlockingPods(blockingPods: readonly AssignedPod[]): string {

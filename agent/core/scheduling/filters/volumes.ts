@@ -1,11 +1,10 @@
-import { meets } from "../../labels/selector.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { append, perCluster } from "../cluster/cluster.ts";
 import { type AssignedPod, assignedPodsIn, assignedPodsOn } from "../cluster/indexes.ts";
 import type { NodeFacts } from "../cluster/node-facts.ts";
 import { fits } from "../cluster/placement.ts";
 import type { PodFacts } from "../cluster/pod-facts.ts";
-import { isZoneKey, type VolumeFacts } from "../cluster/volume-facts.ts";
+import type { VolumeFacts } from "../cluster/volume-facts.ts";
 import { describeBlockingPods, type Filter, NONE, type Obstacle, OPT_IN } from "./obstacle.ts";
 
 interface Mount {
@@ -21,43 +20,41 @@ export function mountsOf(cluster: Cluster, { namespace, volumeClaims }: PodFacts
   });
 }
 
-/** The scheduler's VolumeBinding, VolumeZone and NodeVolumeLimits. */
-export function volumeFilter(cluster: Cluster, pod: PodFacts): Filter | undefined {
+function driversOf(mounts: readonly Mount[]): string[] {
+  return [...new Set(mounts.map(({ volume }) => volume?.csiDriver))].filter((driver) => driver !== undefined);
+}
+
+/** The scheduler's VolumeBinding and NodeVolumeLimits. */
+export function volumeFilter(cluster: Cluster, pod: PodFacts, leaving: PodFacts): Filter | undefined {
   const mounts = mountsOf(cluster, pod);
   if (mounts.length === 0) return undefined;
-  const drivers = new Set(mounts.flatMap(({ volume }) => volume?.csiDriver ?? []));
+  const drivers = driversOf(mounts);
   return (node) => [
     ...mounts.flatMap(({ claim, volume }): Obstacle[] => {
       if (!volume) return [{ cause: "unjudged", text: `the claim ${claim} has no volume to judge by` }];
-      if (!volume.known && !pod.origin.optedIn) {
-        return [
-          {
-            cause: "unjudged",
-            text: `whether it can attach the volume of ${claim} is not known`,
-            remedy: OPT_IN,
-          },
-        ];
+      if (volume.unlisted && !pod.origin.optedIn) {
+        const text = `the volume of ${claim} has ${volume.unlisted}, which is not judged`;
+        return [{ cause: "unjudged", text, remedy: OPT_IN }];
       }
+      if (!volume.placement || fits(volume.placement, node)) return [];
       const remedy = "Move the data to a volume that the node can reach, or plug the device in where the volume is.";
-      return reaches(node, volume) ? [] : [{ cause: "volume", text: `cannot reach the volume of ${claim}`, remedy }];
+      return [{ cause: "volume", text: `cannot reach the volume of ${claim}`, remedy }];
     }),
-    ...[...drivers].flatMap((driver) => overLimit(cluster, node, driver, mounts)),
+    ...drivers.flatMap((driver) => overLimit(cluster, node, driver, mounts, leaving)),
   ];
 }
 
-function reaches(node: NodeFacts, { placement, zones }: VolumeFacts): boolean {
-  if (placement && !fits(placement, node)) return false;
-  if (zones.length === 0 || !Object.keys(node.labels).some(isZoneKey)) return true;
-  const current = (key: string): string => key.replace("failure-domain.beta", "topology");
-  return zones.every((zone) =>
-    meets(node.labels, Object.hasOwn(node.labels, zone.key) ? zone : { ...zone, key: current(zone.key) }),
-  );
-}
-
-function overLimit(cluster: Cluster, node: NodeFacts, driver: string, mounts: readonly Mount[]): readonly Obstacle[] {
+function overLimit(
+  cluster: Cluster,
+  node: NodeFacts,
+  driver: string,
+  mounts: readonly Mount[],
+  leaving: PodFacts,
+): readonly Obstacle[] {
   const limit = cluster.csinodes?.get(node.name)?.[driver];
   if (typeof limit !== "number") return NONE;
-  const all = [...mounts, ...assignedPodsOn(cluster, node).flatMap(({ pod }) => mountsOf(cluster, pod))];
+  const staying = assignedPodsOn(cluster, node).filter(({ pod }) => pod.uid !== leaving.uid);
+  const all = [...mounts, ...staying.flatMap(({ pod }) => mountsOf(cluster, pod))];
   const attached = new Set(all.filter(({ volume }) => volume?.csiDriver === driver).map(({ claim }) => claim));
   return attached.size <= limit ? NONE : [{ cause: "volume", text: `can attach only ${limit} volumes of ${driver}` }];
 }
@@ -73,7 +70,7 @@ const usersIn = perCluster((cluster) => {
 /** What the scheduler does not look at, and leaves a pod in ContainerCreating. */
 export function attachFilter(cluster: Cluster, pod: PodFacts): Filter | undefined {
   const mounts = mountsOf(cluster, pod);
-  const drivers = new Set([...pod.needs.csiDrivers, ...mounts.flatMap(({ volume }) => volume?.csiDriver ?? [])]);
+  const drivers = driversOf(mounts);
   const shared = mounts
     .filter(({ volume }) => volume?.exclusive)
     .map(({ claim }) => ({
@@ -84,7 +81,7 @@ export function attachFilter(cluster: Cluster, pod: PodFacts): Filter | undefine
           ?.filter((user) => user.pod.uid !== pod.uid) ?? [],
     }))
     .filter(({ users }) => users.length > 0);
-  if (drivers.size === 0 && shared.length === 0) return undefined;
+  if (drivers.length === 0 && shared.length === 0) return undefined;
   return (node) => {
     for (const driver of cluster.csinodes ? drivers : []) {
       if (cluster.csinodes?.get(node.name)?.[driver] !== undefined) continue;
@@ -127,7 +124,8 @@ export function hasSerialPath({ devices }: NodeFacts, path: string): boolean | u
 
 /** The scheduler knows nothing of host paths. */
 export function hostPathFilter(cluster: Cluster, pod: PodFacts): Filter | undefined {
-  const paths = [...pod.needs.hostPaths, ...mountsOf(cluster, pod).flatMap(({ volume }) => volume?.hostPath ?? [])]
+  const paths = [...pod.needs.hostPaths, ...mountsOf(cluster, pod).map(({ volume }) => volume?.hostPath)]
+    .filter((path) => path !== undefined)
     .map(tidy)
     .filter((path) => !ON_ANY_NODE.some((pattern) => pattern.test(path)));
   if (paths.length === 0) return undefined;

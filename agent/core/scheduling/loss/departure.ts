@@ -2,16 +2,14 @@
 // on a pod's device, this guesses from the agent's annotation whether the device has really left.
 
 import type { ReportedDevice } from "../../inventory/allocations.ts";
-import type { Departure } from "../../inventory/annotation.ts";
 import type { InventoryEntry } from "../../inventory/entry.ts";
 import { withoutShare } from "../../labels/claims.ts";
 import { meets, type Requirement } from "../../labels/selector.ts";
 import type { ClaimedDevice } from "../cluster/claim-facts.ts";
 import { type Cluster, perCluster, perQuery } from "../cluster/cluster.ts";
 import { isHardwareIn, nodesMeeting } from "../cluster/indexes.ts";
-import type { NodeFacts } from "../cluster/node-facts.ts";
+import { countListed, type NodeFacts } from "../cluster/node-facts.ts";
 import { missingHardware } from "../cluster/placement.ts";
-import { millisecondsOf } from "../cluster/pod.ts";
 import { type PodFacts, pluginResourcesOf } from "../cluster/pod-facts.ts";
 import { classServing, isWithdrawn, matchesOf } from "../cluster/pools.ts";
 import { freeOn } from "../filters/node.ts";
@@ -23,7 +21,6 @@ import {
   matcherForLabel,
   matcherForName,
   modelOf,
-  subjectOf,
 } from "./device-matcher.ts";
 
 /** Why a device may not have left. */
@@ -49,10 +46,8 @@ interface LostDevice extends DeviceMatcher {
   readonly others: number;
 }
 
-// A pod can be placed on a node while the agent's graces still keep the label of a device that has gone.
-const MAX_GRACE_MS = 15 * 60_000;
-
 const RENAMED = "If a rule's name or the prefix has changed, change the workload to match.";
+const RECORD_LOST = "If the device left before the Node registered again, delete the pod to move it.";
 const NO_AGENT = "Check that the hwlabel DaemonSet has a pod there, and read its log.";
 
 /** `covered` has the pod's devices that the plugin speaks for, about which nothing is guessed. */
@@ -78,11 +73,12 @@ function lostLabels(cluster: Cluster, pod: PodFacts, home: NodeFacts): Guess[] {
   const losses = alternatives.map((missing): Guess => {
     const each = missing.map((requirement) => {
       const lost = { ...matcherForLabel(cluster, requirement.key), key: requirement.key, others: tooFew(requirement) };
-      return { ...lost, what: describeNeeds(missing), doubt: doubtAbout(cluster, home, pod.since, lost) };
+      return { ...lost, what: describeNeeds(missing), doubt: doubtAbout(cluster, home, lost) };
     });
     return each.find(({ doubt }) => !doubt) ?? (each[0] as Guess);
   });
-  return [losses.find(({ doubt }) => doubt) ?? losses[0] ?? []].flat();
+  const doubted = losses.find(({ doubt }) => doubt);
+  return doubted ? [doubted] : losses.slice(0, 1);
 }
 
 /** The highest count that falls short of a requirement. */
@@ -106,7 +102,7 @@ function lostResources(cluster: Cluster, pod: PodFacts, home: NodeFacts, covered
       const doubt: Doubt = { cause: "not-left", text: "which of their devices has gone is not known", remedy };
       return [{ ...matcher, what: `enough of ${key} for its pods`, doubt }];
     }
-    const doubt = doubtAbout(cluster, home, pod.since, { ...matcher, key, others: offered });
+    const doubt = doubtAbout(cluster, home, { ...matcher, key, others: offered });
     return [{ ...matcher, what: offered > 0 ? `all of the pod's ${key}` : key, doubt: aboutPlugin(doubt) }];
   });
 }
@@ -124,7 +120,7 @@ function lostClaims(cluster: Cluster, pod: PodFacts, home: NodeFacts, covered: r
       const published = matchesOf(cluster, { deviceClass, selectors: [] }).get(home.name)?.devices ?? [];
       const others = new Set(published.map((device) => withoutShare(device.name))).size;
       const key = `${cluster.prefix}/${offeredNameOf(cluster, deviceClass)}`;
-      const doubt = doubtAbout(cluster, home, pod.since, { ...matcher, key, others });
+      const doubt = doubtAbout(cluster, home, { ...matcher, key, others });
       return { ...matcher, what: `the ${deviceClass} of the claim ${name}`, doubt: aboutPlugin(doubt) };
     });
   });
@@ -140,23 +136,22 @@ function offeredNameOf(cluster: Cluster, deviceClass: string): string {
   return first?.devices[0]?.attributes?.name?.string ?? deviceClass.replace(`.${cluster.prefix}`, "");
 }
 
-/** Undefined if the device has left `home` for certain. `since` is when the pod came there. */
-function doubtAbout(cluster: Cluster, home: NodeFacts, since: number, lost: LostDevice): Doubt | undefined {
+/**
+ * Undefined if the device has left `home` for certain. When it left plays no part, since a node's clock can be wrong or
+ * be stepped. The agent drops a departure when the device returns, and marks one that a rename has made misleading.
+ */
+function doubtAbout(cluster: Cluster, home: NodeFacts, lost: LostDevice): Doubt | undefined {
   const { key, matches, exact, others } = lost;
-  const present = home.devices?.reduce((sum, { entry, count }) => sum + (matches(entry) ? count : 0), 0) ?? 0;
-  if (exact && present > others) return notLeft("the device is still plugged in there", RENAMED);
+  if (exact && countListed(home, matches) > others) return notLeft("the device is still plugged in there", RENAMED);
   const relabelled = home.owned?.find((other) => other !== key && other.endsWith(key.slice(key.indexOf("/"))));
   if (relabelled && !(exact && home.devices)) return notLeft(`it has the label ${relabelled} now`, RENAMED);
 
-  const departures = departuresFrom(home, since, lost);
+  const departures = home.departures.filter(({ entry }) => matches(entry));
   if (departures.length > 0) {
     const explaining = departures.filter(({ renamed }) => !renamed || matcherForId(key));
     if (explaining.length === 0) return notLeft("the config there has taken that name from a device", RENAMED);
     if (explaining.some(({ entry }) => !mayHaveStayed(cluster, home, entry, lost))) return undefined;
     return notLeft("a device just like the one that left is still plugged in there", RENAMED);
-  }
-  if (home.registeredAt > since) {
-    return notLeft("the Node has registered again since the pod came, and its agent has seen no such device leave");
   }
   if (!home.owned && !isLabelledByHand(cluster, key)) {
     return { cause: "no-agent", text: "no agent has reported from there", remedy: NO_AGENT };
@@ -164,11 +159,9 @@ function doubtAbout(cluster: Cluster, home: NodeFacts, since: number, lost: Lost
   if (others === 0 && (Object.hasOwn(home.labels, key) || home.owned?.includes(key))) {
     return notLeft("its agent has not taken the device's label away");
   }
-  return home.devices ? doubtFromList(cluster, home, lost) : doubtFromLabels(cluster, home, key);
-}
-
-export function departuresFrom({ departures }: NodeFacts, since: number, { matches }: DeviceMatcher): Departure[] {
-  return departures.filter(({ entry, leftAt }) => matches(entry) && millisecondsOf(leftAt) >= since - MAX_GRACE_MS);
+  if (home.devices) return notLeft("its agent has seen no such device leave", `${RENAMED} ${RECORD_LOST}`);
+  if (home.hasAgentProblem) return notLeft("its agent reports a problem", "Run: hwlabel status");
+  return doubtFromLabels(cluster, home, key);
 }
 
 /**
@@ -176,12 +169,14 @@ export function departuresFrom({ departures }: NodeFacts, since: number, { match
  * if the device that left has turned up elsewhere, or if no more devices of its kind remain than the node accounts for.
  */
 function mayHaveStayed(cluster: Cluster, home: NodeFacts, gone: InventoryEntry, lost: LostDevice): boolean {
-  if (!gone.vendorId || (gone.serial && serialsIn(cluster).has(modelOf(gone) + gone.serial))) return false;
+  if (!gone.vendorId) return false;
   const names = matcherForId(lost.key) ? [] : (gone.names ?? []);
   const isAlike = (entry: InventoryEntry): boolean =>
     entry.bus === gone.bus &&
     (modelOf(entry) === modelOf(gone) || names.some((name) => modelsNamed(cluster, name).has(modelOf(entry))));
-  return (home.devices ?? []).reduce((sum, { entry, count }) => sum + (isAlike(entry) ? count : 0), 0) > lost.others;
+  if (countListed(home, isAlike) <= lost.others) return false;
+  // Only a rename marks a departure, so one of long ago could pass for the reason that another kind of label has gone.
+  return !(lost.exact && gone.serial && serialsIn(cluster).has(modelOf(gone) + gone.serial));
 }
 
 /** A rule may match several makes. The nodes that still have the rule show which. */
@@ -196,20 +191,6 @@ const serialsIn = perCluster(({ nodes }) => {
     for (const { entry } of devices) if (entry.serial) serials.add(modelOf(entry) + entry.serial);
   }
   return serials;
-});
-
-/** With no record of the departure, as from an older agent, nothing in the list may be the device under another name. */
-function doubtFromList(cluster: Cluster, home: NodeFacts, { key, matches }: LostDevice): Doubt | undefined {
-  const buses = matcherForId(key) ? undefined : busesOf(cluster, key);
-  const mayBeIt = (entry: InventoryEntry): boolean =>
-    matches(entry) || (buses?.has(entry.bus) ?? false) || buses?.size === 0;
-  if (!home.omitsDevices && !home.devices?.some(({ entry }) => mayBeIt(entry))) return undefined;
-  return notLeft("its agent has seen no such device leave", RENAMED);
-}
-
-const busesOf = perQuery((cluster, key: string) => {
-  const entries = carriersOf(cluster, key).flatMap(({ devices = [] }) => devices.map(({ entry }) => entry));
-  return new Set(entries.filter(({ names }) => names?.includes(subjectOf(key))).map(({ bus }) => bus));
 });
 
 /** With no list of devices, a name that has gone may belong to any ID that the node shares with those that have it. */

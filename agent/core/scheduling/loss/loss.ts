@@ -3,10 +3,11 @@ import type { InventoryEntry } from "../../inventory/entry.ts";
 import { meetsAll } from "../../labels/selector.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { isHardwareIn } from "../cluster/indexes.ts";
-import type { NodeFacts } from "../cluster/node-facts.ts";
+import { countListed, type NodeFacts } from "../cluster/node-facts.ts";
 import { hardwareIn } from "../cluster/placement.ts";
 import type { PodFacts } from "../cluster/pod-facts.ts";
 import { publishedIn } from "../cluster/pools.ts";
+import { usableShares } from "../filters/hardware.ts";
 import { describeNeeds } from "../need.ts";
 import { type Doubt, guessLosses } from "./departure.ts";
 import type { DeviceMatcher } from "./device-matcher.ts";
@@ -64,10 +65,11 @@ export function labelsHeld(cluster: Cluster, { needs }: PodFacts, node: NodeFact
   return held && describeNeeds(held);
 }
 
-// What the plugin's annotation says of a pod's devices. It stays as last written while the plugin is down, so
-// nothing is evicted on its word until the kubelet and the agent agree with it.
-
-export interface PluginReport {
+/**
+ * What the plugin's annotation says of a pod's devices. It stays as last written while the plugin is down, so nothing
+ * is evicted on its word until the kubelet and the agent agree with it.
+ */
+interface PluginReport {
   /** The pod's devices that the annotation speaks for. Any other has to be guessed at. */
   readonly covered: readonly ReportedDevice[];
   readonly losses: readonly Loss[];
@@ -75,7 +77,7 @@ export interface PluginReport {
 
 const NO_REPORT: PluginReport = { covered: [], losses: [] };
 
-export function pluginReportOn(cluster: Cluster, pod: PodFacts, home: NodeFacts): PluginReport {
+function pluginReportOn(cluster: Cluster, pod: PodFacts, home: NodeFacts): PluginReport {
   if (!pod.startTime || home.allocations?.prefix !== cluster.prefix) return NO_REPORT;
   const devices = devicesHeldBy(home.allocations, pod).map(({ device }) => device);
   const losses = devices.map((device) => lossOfDevice(cluster, home, device)).filter((loss) => loss !== undefined);
@@ -115,12 +117,12 @@ function disagreement(cluster: Cluster, home: NodeFacts, device: ReportedDevice)
   if (device.problem?.cause !== "absent") return undefined;
 
   // The plugin has no removal grace, so the agent's list is what spares a pod during a short unplug.
-  const listed = home.devices?.reduce((sum, { entry, count }) => sum + (isSameUnit(device, entry) ? count : 0), 0);
+  const listed = countListed(home, (entry) => isSameUnit(device, entry));
   const twins = home.allocations?.devices.filter(
     ({ name, entry, problem }) =>
       entry && problem?.cause !== "absent" && isSameUnit(device, { ...entry, names: [name] }),
   );
-  return (listed ?? 0) > (twins?.length ?? 0) ? `the agent on ${home.name} still lists the device` : undefined;
+  return listed > (twins?.length ?? 0) ? `the agent on ${home.name} still lists the device` : undefined;
 }
 
 interface ShareCounts {
@@ -131,8 +133,7 @@ interface ShareCounts {
 }
 
 function sharesOf(cluster: Cluster, { name: node, allocations, allocatable }: NodeFacts, name: string): ShareCounts {
-  const devices = allocations?.devices.filter((device) => device.name === name && !device.problem) ?? [];
-  const usable = devices.reduce((sum, { shares }) => sum + shares, 0);
+  const usable = allocations ? usableShares(allocations, name) : 0;
   if (allocations?.api !== "dra") return { usable, offered: allocatable[`${cluster.prefix}/${name}`] ?? 0 };
   const published = (publishedIn(cluster).get(node) ?? []).filter(
     ({ driver, attributes }) => driver === cluster.prefix && attributes?.name?.string === name,

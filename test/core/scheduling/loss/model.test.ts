@@ -20,9 +20,10 @@ const histories = fc.record({
   steps: fc.array(
     fc.oneof(
       fc.record({ stick: fc.nat(2), to: place }),
+      fc.record({ start: fc.nat(2) }),
       fc.record({ configure: someNode, name: fc.constantFrom(...RULE_NAMES) }),
     ),
-    { minLength: 2, maxLength: 8 },
+    { minLength: 2, maxLength: 10 },
   ),
 });
 
@@ -51,7 +52,14 @@ function* play({ sticks, steps }) {
     const departure = from && { entry: entryOf(step.stick, from), leftAt: LEFT.replace("07Z", `1${second}Z`) };
     if (from) hasMoved.add(step.stick);
     if ("stick" in step) places[step.stick] = step.to;
-    else {
+    else if ("start" in step) {
+      // A new pod takes the stick where it is now, so earlier departures from that node are not its own.
+      const on = places[step.start];
+      if (on && names.get(on) === "zigbee") {
+        pods.push(pod(`${step.start}`, on, selecting()));
+        hasMoved.delete(step.start);
+      }
+    } else {
       names.set(step.configure, step.name);
       wasConfigured.add(step.configure);
     }
@@ -76,6 +84,6 @@ test("a pod whose stick never moved is never evicted, and one whose node has los
       moves += Number(mustMove);
     }
   };
-  fc.assert(fc.property(histories, holds), { seed: 1, numRuns: 150 });
+  fc.assert(fc.property(histories, holds), { seed: 1, numRuns: 400 });
   expect(moves).toBeGreaterThan(30);
 });

@@ -4,6 +4,7 @@ import {
   claim,
   claiming,
   clusterOf,
+  HOSTNAME,
   mounting,
   node,
   offered,
@@ -63,6 +64,11 @@ describe("with the device plugin", () => {
     plugged: [B],
     also: [away, pod("q", "home", { requests, status: running() })],
   };
+  const rival = pod("w", undefined, {
+    requests,
+    nodeSelector: { [HOSTNAME]: "home" },
+    metadata: { ownerReferences: [] },
+  });
   const bare = (port: string) => stick("", { serial: undefined, serialPaths: undefined, port });
 
   test.each([
@@ -85,6 +91,22 @@ describe("with the device plugin", () => {
       "the scheduler counts the new device as another pod's",
       { ...swapped, also: [pod("q", "home", { requests })] },
       "replaced: held",
+    ],
+    ["another workload's pod waits for the same resource", { ...swapped, also: [rival] }, "replaced: rival"],
+    [
+      "that pod waits, and another node has a device for which it does not",
+      { ...swapped, also: [rival, away] },
+      "replaced: away",
+    ],
+    [
+      "its replacement could preempt another pod",
+      { ...swapped, spec: { priority: 10 }, also: [pod("q", "home")] },
+      "replaced: unjudged",
+    ],
+    [
+      "its priority is higher, but it never preempts",
+      { ...swapped, spec: { priority: 10, preemptionPolicy: "Never" }, also: [pod("q", "home")] },
+      "replaced: home",
     ],
     ["its device has left, and a neighbour holds the other", shared, "left: away"],
     ["its device has left, and is nowhere", { reports: [absent] }, "left: no-device"],
@@ -183,6 +205,7 @@ describe("with DRA", () => {
       given({ ...swapped, published: ["b"], claims: claiming("mine") }),
       "replaced: claim",
     ],
+    ["the slice has only the device that left", given({ ...swapped, published: ["a"] }), "replaced: unconfirmed"],
     ["the slice still has the device that left", given({ ...swapped, published: ["a", "b"] }), "replaced: unconfirmed"],
     ["the kubelet has deleted the slices", given({ ...swapped, published: [] }), "replaced: unconfirmed"],
     [

@@ -1,0 +1,58 @@
+// Pods that wait for a node are ahead of a replacement in the scheduler's queue, and an eviction may free just what
+// they wait for. So a node is no target if the replacement would not fit beside all the waiting pods that could go there.
+import { type Cluster, perCluster } from "../cluster/cluster.ts";
+import { belongsTo, nodesFitting } from "../cluster/indexes.ts";
+import type { NodeFacts } from "../cluster/node-facts.ts";
+import type { PodFacts, PodGroup } from "../cluster/pod-facts.ts";
+import { claimsCompeting } from "./claims.ts";
+import { fitsResources, havePortInCommon } from "./node.ts";
+import { describeBlockingPods, type Filter, NONE } from "./obstacle.ts";
+
+/** Whether the scheduler might put a waiting pod on a node, once the pod that is judged has gone. */
+export type MayLand = (waiting: PodFacts, node: NodeFacts) => boolean;
+
+const waitingIn = perCluster(({ pods }) =>
+  [...(pods?.values() ?? [])].filter(({ nodeName, terminating }) => !nodeName && !terminating),
+);
+
+export function rivalFilter(cluster: Cluster, pod: PodFacts, mayLand: MayLand): Filter {
+  return (node) => {
+    // It makes no difference to an owner which of its pods gets the device.
+    const waiting = waitingIn(cluster).filter(({ origin }) => origin.owner !== pod.origin.owner);
+    const landing = waiting.filter((other) => mayLand(other, node));
+    const rivals = new Set([
+      ...resourcesCompeting(cluster, pod, node, landing),
+      ...claimsCompeting(cluster, pod, node, landing),
+      ...landing.filter((other) => havePortInCommon(pod, other)),
+      ...waiting.filter((other) =>
+        termsBetween(cluster, pod, other).some(({ topologyKey }) =>
+          nodesFitting(cluster, other.needs.placement).some(
+            (each) => each.labels[topologyKey] === node.labels[topologyKey] && mayLand(other, each),
+          ),
+        ),
+      ),
+    ]);
+    if (rivals.size === 0) return NONE;
+    const names = describeBlockingPods([...rivals].map((rival) => ({ pod: rival, node, expected: true })));
+    const remedy = "Add a device or room for both, or delete the waiting pod.";
+    return [{ cause: "rival", text: `${names}, already waiting, could take its place there`, remedy }];
+  };
+}
+
+/** Those that ask for a resource of which the node has too little for all of them and the pod. */
+function resourcesCompeting(cluster: Cluster, pod: PodFacts, node: NodeFacts, others: readonly PodFacts[]): PodFacts[] {
+  return Object.entries(pod.needs.requests).flatMap(([name, amount]) => {
+    const total = others.reduce((sum, { needs }) => sum + (needs.requests[name] ?? 0), amount);
+    return fitsResources(cluster, node, { [name]: total }, pod)
+      ? []
+      : others.filter(({ needs }) => needs.requests[name]);
+  });
+}
+
+/** The terms by which the other pod, once it has a node, could close that node's domain to the pod. */
+function termsBetween(cluster: Cluster, pod: PodFacts, other: PodFacts): PodGroup[] {
+  return [
+    ...[...pod.needs.antiAffinity, ...pod.needs.spread].filter((term) => belongsTo(cluster, term, other)),
+    ...other.needs.antiAffinity.filter((term) => belongsTo(cluster, term, pod)),
+  ];
+}
