@@ -3,8 +3,9 @@ import { Failure } from "../core/text/errors.ts";
 import { type Allocation, keyOfShare } from "./allocation/allocations.ts";
 import { type ContainerEdits, containerEdits, placeFiles } from "./container/container-edits.ts";
 import type { DeviceNodes } from "./container/device-nodes.ts";
-import type { AppliedPlan, Controller, Guard } from "./controller.ts";
+import type { AppliedPlan, Controller } from "./controller.ts";
 import { NOT_READ } from "./discovery/device-registry.ts";
+import type { Guard } from "./guard/guard.ts";
 import type { HolderSync } from "./holder-sync.ts";
 import { describeShare, type Plan, problemOfUnoffered, type Share } from "./plan.ts";
 

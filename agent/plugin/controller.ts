@@ -7,26 +7,10 @@ import { observeDevices } from "../core/offers/observed-devices.ts";
 import type { Status } from "../core/telemetry/status.ts";
 import { Allocations, type PluginApi } from "./allocation/allocations.ts";
 import type { Checkpoint } from "./allocation/checkpoint.ts";
-import type { ContainerEdits } from "./container/container-edits.ts";
 import { type DeviceNodes, nodesWanted } from "./container/device-nodes.ts";
-import { DeviceRegistry, type OfferedDevice } from "./discovery/device-registry.ts";
-import { describeShare, type Plan, type PlanInput, planShares, type RunningContainer } from "./plan.ts";
-
-/** Keeps running containers on their own devices. */
-export interface Guard {
-  /** `onChange` is for a change of `cannotGuard` or `containers`. */
-  start(controls: { readonly signal: AbortSignal; readonly onChange: () => void }): void;
-  /** Renews the running containers' files, and then opens the new raw USB addresses, which lead to those. */
-  follow(state: {
-    readonly devices: readonly OfferedDevice[];
-    readonly isHeld: (share: string) => boolean;
-    readonly isSettling: boolean;
-  }): void;
-  /** Adds what lets it recognise a container with these shares. */
-  editsFor(shares: readonly string[], edits: ContainerEdits): ContainerEdits;
-  readonly cannotGuard?: string;
-  readonly containers?: readonly RunningContainer[];
-}
+import { DeviceRegistry } from "./discovery/device-registry.ts";
+import type { Guard } from "./guard/guard.ts";
+import { describeShare, type Plan, type PlanInput, planShares } from "./plan.ts";
 
 /** The plan in force, with the scan that it was made from. */
 export interface AppliedPlan extends Plan {

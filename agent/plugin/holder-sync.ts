@@ -3,7 +3,8 @@ import { Backoff } from "../core/kube/backoff.ts";
 import type { Status } from "../core/telemetry/status.ts";
 import { messageOf } from "../core/text/errors.ts";
 import type { ListedShare } from "./allocation/allocations.ts";
-import type { Controller, Guard } from "./controller.ts";
+import type { Controller } from "./controller.ts";
+import type { Guard } from "./guard/guard.ts";
 import { reportProblems } from "./problems.ts";
 
 export interface HolderSyncParts {

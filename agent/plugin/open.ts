@@ -7,10 +7,12 @@ import { Checkpoint } from "./allocation/checkpoint.ts";
 import { Allocator } from "./allocator.ts";
 import { DeviceNodes } from "./container/device-nodes.ts";
 import type { SystemCalls } from "./container/system-calls.ts";
-import { Controller, type Guard } from "./controller.ts";
+import { Controller } from "./controller.ts";
 import { ClaimSpecs } from "./dra/cdi.ts";
 import { checkSocketFolder, clearSockets } from "./grpc/plugin-socket.ts";
 import { listShares } from "./grpc/pod-resources.ts";
+import { Guard } from "./guard/guard.ts";
+import { findNode } from "./guard/pod-node.ts";
 import { HolderSync } from "./holder-sync.ts";
 import { Readiness, registerMetrics } from "./telemetry.ts";
 
@@ -19,6 +21,8 @@ export interface PluginOptions {
   readonly kubeletDir: string;
   readonly runDir: string;
   readonly cdiDir: string;
+  readonly cgroupDir: string;
+  readonly bpfDir: string;
 }
 
 /** What both of the kubelet's APIs build on. */
@@ -34,11 +38,6 @@ export interface PluginCore {
   readonly outputs: readonly Output[];
 }
 
-/** For a machine that has no containers to guard. */
-export function noGuard(nodes: DeviceNodes): Guard {
-  return { start() {}, follow: () => nodes.rawUsb.openAddresses(), editsFor: (_shares, edits) => edits };
-}
-
 export function openPlugin(options: PluginOptions, calls: SystemCalls, status: Status): PluginCore {
   const { api, kubeletDir, runDir, cdiDir } = options;
   const now = (): number => performance.now();
@@ -46,7 +45,13 @@ export function openPlugin(options: PluginOptions, calls: SystemCalls, status: S
   lockFolders(runDir, socketFolder, calls);
 
   const nodes = new DeviceNodes(runDir, calls.makeNode);
-  const guard = noGuard(nodes);
+  const guard = new Guard({
+    api,
+    runDir,
+    nodes,
+    findNode: () => findNode({ ...options, socketFolder, calls }),
+    status,
+  });
   // The kubelet's watcher ignores a name that starts with a dot.
   const checkpoint = new Checkpoint(`${socketFolder}/.record.json`, `${runDir}/record.json`, status);
   const claimSpecs = new ClaimSpecs({ folder: cdiDir, nodes, guard, status });

@@ -8,15 +8,7 @@ import { describeLocation } from "../core/offers/observed-devices.ts";
 import { type Allocation, type Allocations, keyOfShare, type PluginApi } from "./allocation/allocations.ts";
 import type { OfferedDevice, Problem } from "./discovery/device-registry.ts";
 import type { KnownDevice } from "./discovery/recognise.ts";
-
-export interface RunningContainer {
-  readonly podUid: string;
-  readonly name: string;
-  /** Empty if it has no device of ours, or an earlier release admitted it. */
-  readonly shares: readonly string[];
-  /** Why the guard can neither follow nor end it. */
-  readonly unguarded?: string;
-}
+import type { RunningContainer } from "./guard/guard.ts";
 
 export interface PlanInput {
   readonly prefix: string;

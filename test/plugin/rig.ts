@@ -43,7 +43,9 @@ export async function createRig(config: object) {
     const sources = { flags, env: {}, platform: "linux" };
     const logs: { level: string; msg: string }[] = [];
     const status = new Status(createLogger("info", (line) => logs.push(JSON.parse(line))));
-    const parts = openPlugin({ api, ...folders }, { makeNode, lock: () => true, ...calls }, status);
+    // The guard must find nothing, even where the tests run beside a real kubelet.
+    const noPods = { cgroupDir: `${dir}/cgroup`, bpfDir: `${dir}/bpf` };
+    const parts = openPlugin({ api, ...folders, ...noPods }, { makeNode, lock: () => true, ...calls }, status);
     const ended = new AbortController();
     const running = runDaemon({
       config: new LiveConfig(await loadConfig(sources), sources, status),

@@ -11,13 +11,13 @@ import { Checkpoint } from "../../agent/plugin/allocation/checkpoint.ts";
 import { Allocator } from "../../agent/plugin/allocator.ts";
 import { DeviceNodes } from "../../agent/plugin/container/device-nodes.ts";
 import { Controller } from "../../agent/plugin/controller.ts";
+import { Guard } from "../../agent/plugin/guard/guard.ts";
 import { HolderSync } from "../../agent/plugin/holder-sync.ts";
-import { noGuard } from "../../agent/plugin/open.ts";
 import { makeNode, numberAt } from "./fake-kubelet.ts";
 import { Machine } from "./machine.ts";
 
 /** The plugin's core with no loop around it: the test says when it scans, and what time it is. */
-export async function createStepped(dir: string, content: object, sysfsRoot = `${dir}/sys`, guardFor = noGuard) {
+export async function createStepped(dir: string, content: object, sysfsRoot = `${dir}/sys`) {
   const machine = new Machine(`${dir}/sys`);
   const scanner = new Scanner({ platform: "linux", execPath: "", distDir: "" });
   const load = (next: object) => {
@@ -32,7 +32,7 @@ export async function createStepped(dir: string, content: object, sysfsRoot = `$
   const open = () => {
     const status = new Status(createLogger("silent", () => {}));
     const nodes = new DeviceNodes(`${dir}/run`, makeNode);
-    const guard = guardFor(nodes);
+    const guard = new Guard({ api: "device-plugin", runDir: `${dir}/run`, nodes, findNode: () => undefined, status });
     const checkpoint = new Checkpoint(files.record, files.copy, status);
     const parts = { nodes, guard, status, now: () => now };
     const controller = new Controller({ api: "device-plugin", checkpoint, ...parts });

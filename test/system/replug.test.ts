@@ -1,22 +1,13 @@
-import { afterAll, afterEach, beforeAll } from "vitest";
-import { type ReplugRig, type Setup, startReplugRig } from "../support/guest/replug-rig.ts";
+import { type Setup, useReplugRig } from "../support/guest/replug-rig.ts";
 import { followsACoral, followsItsStick, gainsNothing } from "../support/guest/replug-steps.ts";
 import { scenario } from "../support/scenario.ts";
 
 const SETUP: Setup = { api: "device-plugin", runtime: "runc" };
 
-let rig: ReplugRig;
+const rig = useReplugRig();
 
-beforeAll(async () => {
-  rig = await startReplugRig();
-});
-afterAll(() => rig?.stop());
-afterEach(async ({ task }) => {
-  if (task.result?.state === "fail") console.error(await rig.report());
-});
-
-scenario("with liveReplug, a running container keeps its own device and reaches no other", async (step) => {
-  await step("the chart installs", () => rig.install({ api: SETUP.api, liveReplug: true }));
+scenario("with default values and Talos's sysctls, a container keeps its device and reaches no other", async (step) => {
+  await step("the chart installs with only rules and offers", () => rig.install());
   await followsItsStick(step, rig, SETUP);
   await gainsNothing(step, rig, SETUP);
   await followsACoral(step, rig, SETUP);

@@ -33,7 +33,14 @@ export async function plugin(flags: PluginFlags, host: Host): Promise<void> {
       `prefix: with --api dra it names the driver, so it may have at most ${MAX_DRIVER_NAME} characters`,
     );
 
-  const options = { api, kubeletDir, runDir: resolve(flags.runDir), cdiDir: resolve(flags.cdiDir) };
+  const options = {
+    api,
+    kubeletDir,
+    runDir: resolve(flags.runDir),
+    cdiDir: resolve(flags.cdiDir),
+    cgroupDir: resolve(flags.cgroupDir),
+    bpfDir: resolve(flags.bpfDir),
+  };
   const core = openPlugin(options, await loadSystemCalls(), status);
   let client: ApiClient | undefined;
   const connect = async (): Promise<ApiClient> => {

@@ -2,8 +2,8 @@ import type { Offer } from "../../core/config/offer.ts";
 import type { Sysfs } from "../../core/devices/sysfs.ts";
 import { containerPaths, type PlacedFile } from "../../core/offers/container-paths.ts";
 import type { OfferedDevice } from "../discovery/device-registry.ts";
-import type { DeviceNodes } from "./device-nodes.ts";
-import { witnessOf } from "./passage.ts";
+import { type DeviceNodes, type Permanence, permanenceOf } from "./device-nodes.ts";
+import { witnessOf } from "./links.ts";
 
 export interface Mount {
   readonly hostPath: string;
@@ -15,6 +15,9 @@ export interface ContainerDevice extends Mount {
   readonly number: string;
   /** A folder of sysfs that disappears when the device is unplugged, and does not come back at a replug. */
   readonly witness?: string;
+  readonly permanence: Permanence;
+  /** A serial port's name in the kernel, such as `/dev/ttyUSB0`. */
+  readonly serialName?: string;
 }
 
 /** What a container gets. The mounts are read-only. */
@@ -40,9 +43,15 @@ export function containerEdits(
   return {
     devices: placed.flatMap(({ key, file, paths }) => {
       const contents = devices.find((device) => device.key === key)?.contents;
-      const witness = contents && sysfs && witnessOf(sysfs, file.companion ?? contents, file.folder);
-      const hostPath = nodes.hostPath(key, file.slot);
-      return paths.map((containerPath) => ({ hostPath, containerPath, number: file.number, witness }));
+      const owner = file.companion ?? contents;
+      return paths.map((containerPath) => ({
+        hostPath: nodes.hostPath(key, file.slot),
+        containerPath,
+        number: file.number,
+        witness: owner && sysfs && witnessOf(sysfs, owner, file.folder),
+        permanence: owner ? permanenceOf(owner, file) : "removable",
+        serialName: file.kind === "serial" ? file.path : undefined,
+      }));
     }),
     mounts: nodes.rawUsb.mountsFor(
       placed.filter(({ file }) => file.kind === "usb").map(({ key, file }) => file.companion?.id ?? key),

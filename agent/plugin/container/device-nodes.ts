@@ -1,12 +1,11 @@
-import { chmodSync, existsSync, mkdirSync, renameSync, rmSync } from "node:fs";
-import { dirname } from "node:path";
+import { chmodSync, existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import type { Sysfs } from "../../core/devices/sysfs.ts";
 import type { DeviceContents, SlottedFile } from "../../core/offers/contents.ts";
 import { messageOf } from "../../core/text/errors.ts";
 import type { Allocations } from "../allocation/allocations.ts";
 import { filesHeld, type OfferedDevice } from "../discovery/device-registry.ts";
-import { ensureLink, prune } from "./links.ts";
-import { passageOf, witnessOf } from "./passage.ts";
+import { ensureLink, passageOf, prune, witnessOf } from "./links.ts";
 import { RawUsbFolders } from "./raw-usb.ts";
 import type { SystemCalls } from "./system-calls.ts";
 
@@ -21,7 +20,32 @@ export interface DeviceLink {
   readonly number: string;
   readonly witness: string;
   readonly passage: string;
+  readonly permanence: Permanence;
+  /** `/dev/ttyUSB0` */
+  readonly kernelPath: string;
+  /** The paths at which a container also has the file during this plug. */
+  readonly names: readonly string[];
 }
+
+/**
+ * A `removable` file can leave at any moment, as with USB. A `built-in` one, such as a GPU's, leaves only if someone
+ * unbinds its driver. A `permanent` one, such as /dev/net/tun, is the kernel's own, and no device can take its number.
+ */
+export type Permanence = "removable" | "built-in" | "permanent";
+
+export function permanenceOf(owner: Pick<DeviceContents, "folder">, file: SlottedFile): Permanence {
+  const folder = join(owner.folder, file.folder);
+  if (/^devices\/virtual\/(misc|mem)\/[^/]+$/.test(folder)) return "permanent";
+  // Virtual devices include those of Bluetooth.
+  return /^devices\/virtual\/|\/usb\d+(\/|$)/.test(folder) ? "removable" : "built-in";
+}
+
+/** `KEY.SLOT`, by which the guard knows the file at a host path. */
+export function fileNameOf(hostPath: string): string {
+  return hostPath.split("/").slice(-3, -1).join(".");
+}
+
+export const NUMBER_FILE = "number";
 
 // No driver has the major 0, so opening this fails.
 export const NO_DEVICE = "c0:1";
@@ -50,7 +74,8 @@ export function nodesWanted(devices: readonly OfferedDevice[], allocations: Allo
 /**
  * Keeps the nodes that the runtime copies into a container at each of its starts:
  *
- *     nodes/c188:0/node   open to any uid, in a folder that only root may enter
+ *     nodes/c188:0/node     open to any uid, in a folder that only root may enter
+ *     nodes/c188:0/number   an empty file, whose mount tells the guard which node a container got
  *     devices/KEY/SLOT -> PASSAGE/run/hwlabel/nodes/c188:0
  *
  * The passage leads through sysfs, so the kernel breaks the link when the device leaves.
@@ -74,8 +99,9 @@ export class DeviceNodes {
     return existsSync(this.hostPath(key, slot));
   }
 
-  linkOf(hostPath: string): DeviceLink | undefined {
-    return this.#links.get(hostPath);
+  /** By `KEY.SLOT`. */
+  get links(): ReadonlyMap<string, DeviceLink> {
+    return this.#links;
   }
 
   /** Makes these nodes and removes all others. Returns what went wrong, by key. */
@@ -97,19 +123,35 @@ export class DeviceNodes {
         .map(({ path, companion }) => ({ key: companion?.id ?? key, path, offered: key })),
     );
     try {
-      this.rawUsb.keep(raw, sysfs, isHeld);
+      // Nothing says who holds a companion, so its folders stay.
+      this.rawUsb.keep(raw, sysfs, (owner) => owner.startsWith("with-") || isHeld(owner));
     } catch (error) {
       for (const { offered } of raw) failures.set(offered, messageOf(error));
     }
     return failures;
   }
 
+  /** Returns the paths that must stay. */
   #make({ key, contents, files }: NodesWanted, sysfs: Sysfs): string[] {
-    return files.flatMap(({ slot, number, folder, companion }) => {
-      const [node, owner] = [this.#node(number), companion ?? contents];
-      const [hostPath, passage] = [this.hostPath(key, slot), passageOf(sysfs, owner, folder)];
-      this.#links.set(hostPath, { number, witness: witnessOf(sysfs, owner, folder), passage });
-      return [node, ensureLink(dirname(hostPath), passage + dirname(node))];
+    return files.flatMap((file) => {
+      const { slot, number, folder, path } = file;
+      const owner = file.companion ?? contents;
+      const hostPath = this.hostPath(key, slot);
+      const passage = passageOf(sysfs, owner, folder);
+      if (number !== NO_DEVICE) {
+        this.#links.set(fileNameOf(hostPath), {
+          number,
+          witness: witnessOf(sysfs, owner, folder),
+          passage,
+          permanence: permanenceOf(owner, file),
+          kernelPath: path,
+          names: file.kind === "usb" ? [] : [path],
+        });
+      }
+      const node = this.#node(number);
+      const numberFile = `${dirname(node)}/${NUMBER_FILE}`;
+      if (!existsSync(numberFile)) writeFileSync(numberFile, "");
+      return [node, numberFile, ensureLink(dirname(hostPath), passage + dirname(node))];
     });
   }
 

@@ -11,7 +11,7 @@ import {
 import type { Sysfs } from "../../core/devices/sysfs.ts";
 import { USB_DEVICES } from "../../core/devices/usb.ts";
 import { rawUsbPath } from "../../core/offers/container-paths.ts";
-import { ensureLink, prune } from "./links.ts";
+import { ensureLink } from "./links.ts";
 
 /** A device that is offered with raw USB. */
 export interface RawUsbDevice {
@@ -41,14 +41,11 @@ const ADDRESSES = Array.from({ length: 127 }, (_, index) => threeDigits(index + 
  */
 export class RawUsbFolders {
   readonly #root: string;
-  /** What pods that were admitted by an earlier release have at /dev/bus/usb. They have none of the other mounts. */
-  readonly #legacyFolder: string;
   /** For each address that is about to lead to a device, its new link. */
   readonly #staged = new Map<string, string>();
 
   constructor(runDir: string) {
     this.#root = `${runDir}/raw-usb`;
-    this.#legacyFolder = `${runDir}/usb`;
   }
 
   /** The mounts of several allocations can be combined in one container. */
@@ -65,8 +62,6 @@ export class RawUsbFolders {
   keep(devices: readonly RawUsbDevice[], sysfs: Sysfs, isHeld: (key: string) => boolean): void {
     this.#staged.clear();
     const keyAt = new Map(devices.map(({ key, path }) => [path.slice(`${DEV_BUS_USB}/`.length), key]));
-    const links = [...keyAt].map(([address, key]) => ensureLink(`${this.#legacyFolder}/${address}`, rawUsbPath(key)));
-    prune(this.#legacyFolder, new Set(links));
     if (devices.length === 0 && !existsSync(this.#root)) return;
 
     for (const folder of ["buses", "refused", "allowed"]) makePublicFolder(`${this.#root}/${folder}`);
@@ -81,8 +76,8 @@ export class RawUsbFolders {
   }
 
   /**
-   * Lets the new addresses lead to their devices. With liveReplug, a running holder's node is missing from the unplug
-   * until it is renewed, so this comes after that. It only renames, so it needs no space.
+   * Lets the new addresses lead to their devices. A running holder's node refuses from the unplug until
+   * the guard has renewed it, so this comes after that. It only renames, so it needs no space.
    */
   openAddresses(): void {
     for (const [path, link] of this.#staged) renameSync(link, path);
@@ -111,7 +106,9 @@ export class RawUsbFolders {
     makePublicFolder(folder);
     const entries = new Map(readdirSync(folder, { withFileTypes: true }).map((entry) => [entry.name, entry]));
     for (const address of ADDRESSES) {
-      const [path, entry, key] = [`${folder}/${address}`, entries.get(address), keyAt.get(`${bus}/${address}`)];
+      const path = `${folder}/${address}`;
+      const entry = entries.get(address);
+      const key = keyAt.get(`${bus}/${address}`);
       const target = key && `${ACCESS}/${key}/node`;
       if (entry?.isSymbolicLink() && readlinkSync(path) === target) continue;
       if (!entry?.isFile()) makeRefusingFile(path);

@@ -1,10 +1,13 @@
 import { existsSync, openSync } from "node:fs";
 import { constants } from "node:os";
 import { getSystemErrorName } from "node:util";
+import type koffiModule from "koffi";
 import { Failure, messageOf } from "../../core/text/errors.ts";
 
-/** The two calls that Node lacks. */
+/** The calls that Node lacks. */
 export interface SystemCalls {
+  /** For binding further ones. */
+  readonly koffi: typeof koffiModule;
   /** Takes a number such as `c188:0`. */
   readonly makeNode: (path: string, number: string) => void;
   /** Locks a file or a folder until the process ends; false if another process has the lock. */
@@ -23,6 +26,7 @@ export async function loadSystemCalls(): Promise<SystemCalls> {
   const mknod = libc.func("mknod", "int", ["const char *", "uint32_t", "uint64_t"]);
   const flock = libc.func("flock", "int", ["int", "int"]);
   return {
+    koffi,
     makeNode(path, number) {
       const [major = 0, minor = 0] = number.slice(1).split(":").map(Number);
       // The kernel's packing: the minor's low byte, 12 bits of major, then the rest of the minor.

@@ -85,21 +85,6 @@ test("when the buses swap numbers, a holder's old address refuses it, though ano
   expect(notRefused(withProbe)).toEqual({ "002/004": "c189:131" });
 });
 
-test("a pod that the release 9be8d87 admitted still finds its device through its one mount", async () => {
-  const { node, run, probe, withProbe } = await create();
-  const admittedBefore = { ...withProbe, mounts: [{ hostPath: `${run}/usb`, containerPath: "/dev/bus/usb" }] };
-  expect(lookUp("/dev/bus/usb/001/002", admittedBefore)).toBe("c189:1");
-  node.machine.unplug(probe);
-  node.machine.plug(probe, "1/4");
-  await node.settle();
-  const addresses = ["001/002", "001/003", "002/002"];
-  expect(addresses.map((address) => lookUp(`/dev/bus/usb/${address}`, admittedBefore))).toEqual([
-    "missing",
-    "missing",
-    "c189:129",
-  ]);
-});
-
 test("any uid can follow the links under a strict umask, and only root can reach the host's nodes", async () => {
   const umask = process.umask(0o077);
   onTestFinished(() => void process.umask(umask));

@@ -17,7 +17,7 @@ export interface GuestOptions {
   builtIn?: string[];
   /** More programs for the guest and its pods. */
   programs?: Programs;
-  /** Boots systemd, with containerd 2. A node then has systemd's cgroup driver and the RuntimeClass `crun`. */
+  /** Boots systemd, with containerd 2. A node then has systemd's cgroup driver and a RuntimeClass for each crun. */
   systemd?: boolean;
 }
 

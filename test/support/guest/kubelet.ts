@@ -5,10 +5,14 @@ import { waitFor } from "../wait.ts";
 import type { Guest } from "./guest.ts";
 import { buildImage } from "./images.ts";
 import { API_URL, GUEST_IP } from "./network.ts";
+import { OLDER_CRUNS } from "./systemd.ts";
 
 export const NODE = "guest";
 /** Holds /bin/busybox alone, and sleeps. It is every pod's sandbox, and serves as a workload. */
 export const SLEEPER_IMAGE = "localhost/sleeper:1";
+
+/** The runtime handlers that the systemd guest has beside runc. Each is also a command. */
+export const CRUNS = ["crun", ...Object.keys(OLDER_CRUNS)];
 
 const CONTAINERD = `version = 2
 disabled_plugins = ${JSON.stringify(["aufs", "btrfs", "devmapper", "zfs"].map((name) => `io.containerd.snapshotter.v1.${name}`))}
@@ -49,9 +53,12 @@ const KUBELET = {
 // As under systemd. In the root cgroup, each of their threads would outweigh all pods together.
 const AS_SERVICE = "mkdir -p /sys/fs/cgroup/system; echo $$ >/sys/fs/cgroup/system/cgroup.procs";
 
+// A node's init mounts the BPF file system.
 const START_CONTAINERD = `
+  grep -q ' /sys/fs/bpf ' /proc/mounts || mount -t bpf bpf /sys/fs/bpf
   ${AS_SERVICE}
   containerd --config /etc/containerd.toml >>/var/log/containerd.log 2>&1 &
+  echo $! >/run/containerd.pid
   until [ -S /run/containerd/containerd.sock ]; do kill -0 $! || { cat /var/log/containerd.log; exit 1; }; sleep 0.3; done`;
 
 // By default it measures every cgroup every ten seconds, which takes much of an emulated processor.
@@ -65,7 +72,7 @@ const startKubeletWith = (featureGates: string) => `
 /**
  * Makes the guest the Node NODE, with containerd and runc. Nothing can be pulled, so `images` are archives to load.
  * With `lendUsr`, every container has the guest's /usr, so that its image need not hold any program.
- * `systemd` is for a guest booted from `systemdDisk`: it manages the cgroups, and crun is a second runtime handler.
+ * `systemd` is for a guest booted from `systemdDisk`: it manages the cgroups, and CRUNS are further runtime handlers.
  */
 export async function startKubelet(
   guest: Guest,
@@ -73,7 +80,7 @@ export async function startKubelet(
   images: string[] = [],
   { lendUsr = false, systemd = false, featureGates = "" } = {},
 ) {
-  const runtimes = systemd ? ["runc", "crun"] : ["runc"];
+  const runtimes = systemd ? ["runc", ...CRUNS] : ["runc"];
   const identity = await cluster.clientCertificate(`system:node:${NODE}`, ["system:nodes"], API_URL);
   const files = {
     "kubelet.kubeconfig": readFileSync(identity.kubeconfig, "utf8"),
@@ -105,6 +112,13 @@ export async function startKubelet(
     start,
     stop,
     restart: () => stop().then(start),
+
+    /** Restarts containerd with CDI on or off. Containers run on. */
+    setCdi: (isOn: boolean) =>
+      guest.exec(`
+        sed -i 's/^enable_cdi = .*/enable_cdi = ${isOn}/' /etc/containerd.toml
+        pid=$(cat /run/containerd.pid); kill "$pid"; while [ -e "/proc/$pid/exe" ]; do usleep 100000; done
+        ${START_CONTAINERD}`),
 
     /** Reboots the machine. `beforeKubelet` runs once it is up, while no pod is. */
     async reboot(beforeKubelet?: () => Promise<unknown>) {

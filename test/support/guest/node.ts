@@ -7,16 +7,30 @@ import { IMAGE_NAME } from "../image/image.ts";
 import { waitFor } from "../wait.ts";
 import { type Guest, type GuestOptions, startGuest } from "./guest.ts";
 import { buildThinProduct } from "./images.ts";
-import { podLogs, startKubelet } from "./kubelet.ts";
+import { CRUNS, podLogs, startKubelet } from "./kubelet.ts";
 import { controlPods, IDLE, TIMEOUT_MS } from "./pods.ts";
 
 export type TestNode = Awaited<ReturnType<typeof startNode>>;
 
+export interface NodeOptions extends GuestOptions {
+  featureGates?: string;
+  /** Not with `systemd`. */
+  cgroupV1?: boolean;
+}
+
+const TO_CGROUP_V1 = `
+  umount /sys/fs/cgroup
+  mount -t tmpfs cgroup /sys/fs/cgroup
+  for controllers in cpu,cpuacct cpuset memory devices freezer pids blkio hugetlb; do
+    mkdir /sys/fs/cgroup/$controllers
+    mount -t cgroup -o $controllers cgroup /sys/fs/cgroup/$controllers
+  done
+  for name in cpu cpuacct; do ln -s cpu,cpuacct /sys/fs/cgroup/$name; done`;
 const RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses";
 const READY_CONTAINER = "jsonpath={..containerStatuses[?(@.ready==true)].containerID}";
 
 /** A cluster of one node, with the USB buses `usb.0` and `usb2.0`. Its namespace `default` enforces `restricted`. */
-export async function startNode(options: GuestOptions & { featureGates?: string } = {}) {
+export async function startNode(options: NodeOptions = {}) {
   const { systemd, featureGates } = options;
   const cluster = await startControlPlane({ scheduler: true, controllers: true, featureGates });
   let started: Guest | undefined;
@@ -24,13 +38,15 @@ export async function startNode(options: GuestOptions & { featureGates?: string 
   try {
     const guest = await startGuest(cluster.port, options);
     started = guest;
+    if (options.cgroupV1) await guest.exec(TO_CGROUP_V1);
     await guest.plug("qemu-xhci", "usb2");
     const kubelet = await startKubelet(guest, cluster, [await buildThinProduct(guest)], {
       lendUsr: true,
       systemd,
       featureGates,
     });
-    if (systemd) await cluster.request("POST", RUNTIME_CLASSES, { metadata: { name: "crun" }, handler: "crun" });
+    for (const name of systemd ? CRUNS : [])
+      await cluster.request("POST", RUNTIME_CLASSES, { metadata: { name }, handler: name });
     await cluster.kubectl(["label", "namespace", "default", "pod-security.kubernetes.io/enforce=restricted"]);
     const report = async () =>
       [
@@ -73,7 +89,7 @@ export async function startNode(options: GuestOptions & { featureGates?: string 
       },
 
       /** Installs or upgrades the chart, and waits for the plugin. The agent, which costs time, runs nowhere. */
-      async install(values: { plugin: object }, chart?: string) {
+      async install(values: { plugin?: object }, chart?: string) {
         const plugin = { ...values.plugin, nodeSelector: { "kubernetes.io/os": "linux" } };
         await release(cluster, { ...values, plugin, nodeSelector: { nowhere: "true" } }, { chart });
         const rollout = ["rollout", "status", "--namespace=hwlabel", "daemonset/hwlabel-plugin", "--timeout=400s"];

@@ -8,9 +8,14 @@ import { guestDisk } from "./disk.ts";
 import { hostProgram } from "./host-programs.ts";
 
 // Debian 12's systemd applies a unit's device rules again at a daemon-reload, which Debian 13's fails to do.
-const SYSTEMD = ["systemd", "dbus-daemon", "dbus-system-bus-common", "libjson-c5"];
+const SYSTEMD = ["systemd", "dbus-daemon", "dbus-system-bus-common", "libjson-c5", "libyajl2"];
 /** By Debian release. The runtimes need newer libraries than those that come with SYSTEMD. */
 const RUNTIMES = { trixie: ["libc6", "libseccomp2"], forky: ["containerd", "runc", "crun", "libblake3-0"] };
+/**
+ * Older versions of crun, by the Debian release that has each. Before 1.18 it filters only a child of the container's
+ * cgroup, and up to 1.22 both that and the cgroup itself.
+ */
+export const OLDER_CRUNS = { "crun-bookworm": "bookworm", "crun-trixie": "trixie" };
 const INIT = join(import.meta.dirname, "files/systemd-init");
 
 // The runtimes reach systemd over D-Bus. No other unit is started.
@@ -24,7 +29,7 @@ ExecStart=/usr/bin/dbus-daemon --system --address=systemd: --nofork --nopidfile 
 `,
 };
 
-/** The plain guest with systemd as process 1, containerd 2, a newer runc, and crun. */
+/** The plain guest with systemd as process 1, containerd 2, a newer runc, and three versions of crun. */
 export async function systemdDisk() {
   const plain = await guestDisk();
   const inputs = [plain.root, readFileSync(import.meta.filename), readFileSync(INIT)].join("\n");
@@ -42,6 +47,10 @@ async function build(out: string, plainDisk: string) {
   mkdirSync(root, { recursive: true });
   await run(join(dirname(mke2fs), "debugfs"), ["-R", `rdump / ${root}`, plainDisk]);
   await unpackWithDependencies(SYSTEMD, root);
+  for (const [name, release] of Object.entries(OLDER_CRUNS)) {
+    await unpackFromRelease(release, ["crun"], root);
+    renameSync(join(root, "usr/bin/crun"), join(root, "usr/bin", name));
+  }
   for (const [release, packages] of Object.entries(RUNTIMES)) await unpackFromRelease(release, packages, root);
 
   renameSync(join(root, "init"), join(root, "plain-init"));
