@@ -1,3 +1,5 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { CHART_CONFIG_KEYS } from "../agent/core/config/chart-values.ts";
 import { CONFIG_LISTS } from "../agent/core/config/lists.ts";
 import { ID_LIST_IN_CHART, MATCH_DEFINITIONS } from "../agent/core/config/match.ts";
@@ -10,6 +12,18 @@ import { fallbackOf, SETTINGS, type Setting } from "../agent/core/config/setting
 const settings = Object.entries<Setting>(SETTINGS);
 const chartSettings = settings.filter(([, { inChart }]) => inChart !== false);
 const lists = Object.fromEntries(Object.entries(CONFIG_LISTS).map(([name, { schema }]) => [name, schema]));
+
+/** The files that come from the config's definitions, by path. */
+export function generatedFiles(): Map<string, string> {
+  const manifests = join(import.meta.dirname, "../manifests");
+  const workload = JSON.parse(readFileSync(join(manifests, "workload-values.schema.json"), "utf8"));
+  const json = (schema: JsonSchema): string => `${JSON.stringify(schema, null, 2)}\n`;
+  return new Map([
+    [join(manifests, "config.schema.json"), json(configSchema())],
+    [join(manifests, "chart/values.schema.json"), json(valuesSchema(workload))],
+    [join(manifests, "chart/templates/_generated.tpl"), chartTemplate()],
+  ]);
+}
 
 /** The config file's schema, for editors. */
 export function configSchema(): JsonSchema {
@@ -26,7 +40,7 @@ export function configSchema(): JsonSchema {
 }
 
 /** The schema of the chart's other values, with the config added. */
-export function valuesSchema(workload: JsonSchema & { properties: JsonSchema; definitions: JsonSchema }): JsonSchema {
+function valuesSchema(workload: JsonSchema & { properties: JsonSchema; definitions: JsonSchema }): JsonSchema {
   const properties = chartSettings.map(([name, setting]) => [
     name,
     described(setting, setting.inChart || setting.form.schema),
@@ -46,7 +60,7 @@ export function valuesSchema(workload: JsonSchema & { properties: JsonSchema; de
 }
 
 /** The config's keys, the catalog's names and the pattern of an attribute's name, as templates for the chart. */
-export function chartTemplate(): string {
+function chartTemplate(): string {
   const define = (name: string, list: readonly string[]): string =>
     `{{- define "hwlabel.${name}" -}}\n${JSON.stringify(list)}\n{{- end -}}\n`;
   return [

@@ -4,7 +4,7 @@ import { projectRoot } from "../test/docs/pages.ts";
 import { generatedPages } from "../test/docs/tables.ts";
 import { installFile } from "../test/manifests/helm.ts";
 import { renderInstallFile } from "../test/manifests/install-file.ts";
-import { generatedFiles } from "./generated.ts";
+import { generatedFiles } from "./json-schemas.ts";
 
 for (const [path, text] of generatedFiles()) writeFileSync(path, text);
 writeFileSync(installFile, await renderInstallFile());

@@ -48,6 +48,14 @@ const USB_CLASS = converted(
     [...USB_CLASS_NAMES].find(([, name]) => name === text.toLowerCase())?.[0] ?? CLASS_DIGITS.read(value),
 );
 
+const SUBCLASS_OR_PROTOCOL = wordsOf(
+  converted(
+    withSchema(word("two hex digits such as 01", "(?:0[xX])?[0-9a-fA-F]{2}"), { type: ANY_SCALAR }),
+    (_digits, value) => CLASS_DIGITS.read(value),
+  ),
+  SOME,
+);
+
 const GLOB: Schema<Glob> = {
   read: (value) =>
     parsed(value, `text of up to ${MAX_GLOB} characters, with * and ? as wildcards`, (text) =>
@@ -106,7 +114,8 @@ export const ID_LIST_IN_CHART = wordsOf(withSchema(ID, { type: ANY_SCALAR }), SO
 const GLOB_LIST = withSchema(listOf(GLOB, SOME), {
   description: "Text with * and ? as wildcards. Case and kinds of space are ignored.",
 });
-const [IDS, GLOBS] = [shared("ids", ID_LIST), shared("globs", GLOB_LIST)];
+const IDS = shared("ids", ID_LIST);
+const GLOBS = shared("globs", GLOB_LIST);
 const CLASSES = wordsOf(CLASS_DIGITS, SOME);
 const INTERFACES = withSchema(wordsOf(INTERFACE_NUMBER, SOME), {
   minimum: 0,
@@ -136,6 +145,8 @@ const FIELDS_OF = {
   usb: {
     usb: IDS,
     class: wordsOf(withSchema(USB_CLASS, { type: ANY_SCALAR }), SOME),
+    subclass: withSchema(SUBCLASS_OR_PROTOCOL, { description: "Of the same USB device or interface as class." }),
+    protocol: withSchema(SUBCLASS_OR_PROTOCOL, { description: "Of the same USB device or interface as class." }),
     ...USB_DETAILS,
     attributes: ATTRIBUTES,
   },
@@ -177,12 +188,13 @@ const HAS_CLASS_NAME = {
   required: ["class"],
   properties: { class: either({ type: "array" }, { contains: NAMES_A_CLASS }, NAMES_A_CLASS) },
 };
+const IMPLIES_USB = { anyOf: [HAS_CLASS_NAME, { required: ["subclass"] }, { required: ["protocol"] }] };
 
 /** What the schemas of matches refer to. */
 export const MATCH_DEFINITIONS: Readonly<Record<string, JsonSchema>> = {
   match: BUSES.reduceRight(
     (otherwise, bus) => either({ required: [bus] }, referTo(`${bus}Match`), otherwise),
-    either(HAS_CLASS_NAME, referTo("usbMatch"), referTo("plainMatch")),
+    either(IMPLIES_USB, referTo("usbMatch"), referTo("plainMatch")),
   ),
   ...Object.fromEntries(Object.entries(MATCH_OF).map(([kind, { schema }]) => [`${kind}Match`, schema])),
   ids: ID_LIST.schema,
@@ -193,14 +205,15 @@ export const MATCH_DEFINITIONS: Readonly<Record<string, JsonSchema>> = {
 function readMatch(value: Value, outer?: Kind): Match {
   const given = fields(value, EXPECTED);
   if (given.size === 0) throw mistake(value, "an empty match would fit every device; give a field such as usb");
-  const kind = outer ?? BUSES.find((bus) => given.has(bus)) ?? (namesAClass(given) ? "usb" : "plain");
+  const kind = outer ?? BUSES.find((bus) => given.has(bus)) ?? (impliesUsb(given) ? "usb" : "plain");
   checkFieldsFit(given, kind);
   const match = MATCH_OF[kind].read(value);
-  // Only USB classes have names, and their digits mean other things on PCI.
   return kind === "usb" && !match.usb ? { ...match, usb: ["*:*"] } : match;
 }
 
-function namesAClass(given: Fields): boolean {
+/** Only USB has these fields, and names for its classes. The same digits mean other things on PCI. */
+function impliesUsb(given: Fields): boolean {
+  if (given.has("subclass") || given.has("protocol")) return true;
   const classes = given.get("class");
   for (const { content } of classes ? commaItems(classes) : [])
     if (typeof content === "string" && /[g-wyz]/i.test(content)) return true;

@@ -5,7 +5,7 @@
 {{- end -}}
 
 {{- define "hwlabel.catalogNames" -}}
-["airspy","audio","bluetooth","camera","cec","coral","dvb","fuse","gps","gpu-amd","gpu-intel","gpu-nvidia","hackrf","hailo","kfd","kvm","movidius","npu-intel","printer","rtl-sdr","sdrplay","tun","ups","yubihsm","zigbee","zwave"]
+["airspy","audio","bluetooth","camera","cec","coral","dvb","fuse","gps","gpu-amd","gpu-intel","gpu-nvidia","hackrf","hailo","kfd","kvm","movidius","npu-amd","npu-intel","printer","rtl-sdr","sdrplay","tun","ups","yubihsm","zigbee","zwave"]
 {{- end -}}
 
 {{- define "hwlabel.attributePatterns" -}}

@@ -2,7 +2,6 @@ import { isDnsSubdomain } from "../../labels/syntax.ts";
 import type { Config } from "../config.ts";
 import { fields, isMap, items, mistake, text, unexpected, unknownField, type Value } from "../value.ts";
 import { withDeviceRules } from "./config.ts";
-import { specSchema } from "./definition.ts";
 import {
   DEVICE_RULE,
   DEVICE_RULE_API_VERSION,
@@ -10,7 +9,6 @@ import {
   type RuleEntries,
   readEntries,
 } from "./object.ts";
-import type { SchemaNode } from "./structural.ts";
 
 /**
  * Adds the DeviceRules among a file's Kubernetes objects to a config, as `deviceRules: offers` would once they were
@@ -21,10 +19,9 @@ export function withDeviceRuleFile(defaults: Config, documents: readonly Value[]
   const rules = objects.filter(isMeantAsRule);
   const [first] = objects;
   if (first && rules.length === 0) throw unexpected(required(first, "kind"), "a config, or the kind DeviceRule");
-  const schema = specSchema();
   const origins = new Map<string, string>();
   const parsed = rules.map((object): ParsedDeviceRule => {
-    const entries = readObject(object, schema);
+    const entries = readObject(object);
     const { name } = entries.rule;
     if (origins.has(name)) throw mistake(object, `the name ${name} is taken at ${origins.get(name)}`);
     origins.set(name, object.origin);
@@ -59,31 +56,29 @@ function required(map: Value, name: string): Value {
 
 const OBJECT_FIELDS = ["apiVersion", "kind", "metadata", "spec"];
 
-function readObject(object: Value, schema: SchemaNode): RuleEntries {
+function readObject(object: Value): RuleEntries {
   for (const [name, field] of fields(object, "an object"))
     if (!OBJECT_FIELDS.includes(name)) throw unknownField(field, name, OBJECT_FIELDS);
   for (const [name, wanted] of Object.entries({ apiVersion: DEVICE_RULE_API_VERSION, kind: DEVICE_RULE.kind }))
     if (text(required(object, name), wanted) !== wanted) throw unexpected(required(object, name), wanted);
-  const [name, spec] = [required(required(object, "metadata"), "name"), required(object, "spec")];
+  const name = required(required(object, "metadata"), "name");
+  const spec = required(object, "spec");
   if (!isDnsSubdomain(text(name, "a name"))) throw unexpected(name, "only lower-case letters, digits and -");
-  checkShape(spec, schema);
+  checkShape(spec, "spec");
   return readEntries(name, spec, object.origin);
 }
 
-/** The config file allows a list for one value, and one value for a list. The API server allows neither. */
-function checkShape(value: Value, schema: SchemaNode): void {
+const LISTS = ["spec.match", "spec.offer.files", "spec.offer.with"];
+const ONLY_IN_CONFIG = ["spec.match[].not.not", "spec.offer.name", "spec.expect.name"];
+
+/** Refuses what a config file allows and the API server does not, such as a list for one value, or the reverse. */
+function checkShape(value: Value, place: string): void {
   const { content } = value;
+  if (ONLY_IN_CONFIG.includes(place)) throw mistake(value, "a DeviceRule has no such field");
   if (content === null) return;
   const isList = typeof content !== "string" && !isMap(content);
-  if (schema.type === "array" && !isList) throw unexpected(value, "a list");
-  if (schema.type !== "array" && isList) throw unexpected(value, "one value", "; list alternatives under match");
-  if (isList) for (const item of items(value)) checkShape(item, schema.items as SchemaNode);
-  if (!isMap(content)) return;
-  const { properties = {}, additionalProperties } = schema;
-  const known = Object.keys(properties);
-  for (const [name, field] of content) {
-    const inner = known.includes(name) ? properties[name] : additionalProperties;
-    if (typeof inner === "object") checkShape(field, inner);
-    else if (known.length > 0) throw unknownField(field, name, known);
-  }
+  if (LISTS.includes(place) && !isList) throw unexpected(value, "a list");
+  if (!LISTS.includes(place) && isList) throw unexpected(value, "one value", "; list alternatives under match");
+  if (isList) for (const item of items(value)) checkShape(item, `${place}[]`);
+  if (isMap(content)) for (const [name, field] of content) checkShape(field, `${place}.${name}`);
 }

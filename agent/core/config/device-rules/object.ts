@@ -18,6 +18,9 @@ export const MAX_ALTERNATIVES = 64;
 /** The most JSON that all specs may have together. It equals the limit of the config file. */
 export const MAX_SPEC_BYTES = 1024 * 1024;
 
+/** A stored object may have taken one of these names before the catalog did. It then extends the catalog's entry. */
+const LATER_CATALOG_NAMES = ["npu-amd"];
+
 /** A DeviceRule as the API server returns it. */
 export interface DeviceRuleObject {
   readonly metadata: { readonly name: string; readonly creationTimestamp?: string };
@@ -60,7 +63,8 @@ export function readEntries(nameValue: Value, specValue: Value, origin: string):
     expect: optional(namedEntry(EXPECTATIONS, nameValue), ""),
     offer: optional(namedEntry(OFFERS, nameValue), ""),
   }).read(specValue);
-  const { match = [], extend = false, offer } = spec;
+  const { match = [], offer } = spec;
+  const extend = spec.extend || (match.length > 0 && LATER_CATALOG_NAMES.includes(name));
 
   const inCatalog = catalogNames().includes(name);
   if (inCatalog && !extend)

@@ -23,7 +23,9 @@ test("the API server and the agent agree on random matches over every field", as
   const fitting: Record<string, unknown[]> = {
     usb: ["0403:*"],
     pci: ["10de:2204"],
-    class: ["03", "0300", "video"],
+    class: ["03", "0300", "video", "0x0E, hid", "video,0300"],
+    subclass: ["42"],
+    protocol: ["01", "0x02,ff"],
     interface: [1, "2"],
     attributes: [{ speed: "480" }, { speed: { atLeast: "1k" } }],
   };
@@ -38,14 +40,14 @@ test("the API server and the agent agree on random matches over every field", as
     .chain((chosen) => fc.record(Object.fromEntries(chosen.map((name) => [name, value(name)]))));
   const matches = fc.tuple(fields, fc.option(fields, { nil: undefined, freq: 2 }));
   let accepted = 0;
-  for (const [own, not] of fc.sample(matches, { seed: 1, numRuns: 300 })) {
+  for (const [own, not] of fc.sample(matches, { seed: 1, numRuns: 600 })) {
     const object = JSON.parse(JSON.stringify(deviceRule("a", { match: [{ ...own, not }] })));
     const refusal = await refusalOf(cluster, object);
     expect(refusal !== undefined, `${JSON.stringify(object.spec)}: ${refusal}`).toBe("error" in readDeviceRule(object));
     if (!refusal) accepted++;
   }
-  expect(accepted).toBeGreaterThan(30);
-  expect(accepted).toBeLessThan(270);
+  expect(accepted).toBeGreaterThan(60);
+  expect(accepted).toBeLessThan(540);
 });
 
 test("kubectl shows a rule's match, expectation and offer, and explains each field", async () => {
