@@ -14,9 +14,12 @@ export interface FileSpec {
 
 export interface InterfaceSpec {
   class: string;
+  subclass?: string;
   protocol?: string;
   driver?: string;
   files?: FileSpec[];
+  /** The folders in which its driver has put devices that have no file, such as `net`. */
+  folders?: string[];
 }
 
 export interface Stick {
@@ -110,14 +113,19 @@ export class Machine {
       dev: numberOf(address).slice(1),
     });
     this.#own(numberOf(address), stick, folder);
-    for (const [index, { protocol = "00", driver, files = [], ...rest }] of stick.interfaces.entries()) {
+    for (const [
+      index,
+      { subclass = "00", protocol = "00", driver, files = [], folders = [], ...rest },
+    ] of stick.interfaces.entries()) {
       const path = `${folder}/${port}:1.${index}`;
       this.sysfs.write(path, {
         bInterfaceClass: rest.class,
+        bInterfaceSubClass: subclass,
         bInterfaceProtocol: protocol,
         bInterfaceNumber: `0${index}`,
       });
       if (driver) this.sysfs.link(`${path}/driver`, `bus/usb/drivers/${driver}`);
+      for (const name of folders) this.sysfs.write(`${path}/${name}`, {});
       this.addFiles(stick, path, files);
     }
     this.sysfs.link(`bus/usb/devices/${port}`, folder);

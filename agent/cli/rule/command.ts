@@ -1,8 +1,7 @@
 import { existsSync, realpathSync } from "node:fs";
 import { loadConfig } from "../../core/config/config.ts";
 import { hasIds, type IdDevice } from "../../core/devices/device.ts";
-import { filesOf, folderOf, whereabouts } from "../../core/devices/device-files.ts";
-import { deviceWithFile } from "../../core/devices/file-lookup.ts";
+import { deviceWithFile, filesOf, folderOf, whereabouts } from "../../core/devices/device-files.ts";
 import { Scanner } from "../../core/devices/scanner.ts";
 import { Sysfs } from "../../core/devices/sysfs.ts";
 import { interfaceNumberOf } from "../../core/devices/usb.ts";
@@ -13,6 +12,8 @@ import { reportOf } from "../../core/inventory/node-report.ts";
 import { isCalled, mentions } from "../../core/inventory/select.ts";
 import { connectToCluster } from "../../core/kube/client.ts";
 import { streamNodes } from "../../core/kube/requests.ts";
+import { readContents } from "../../core/offers/contents.ts";
+import { selectFiles } from "../../core/offers/select-files.ts";
 import { isRuleName, RULE_NAME_FORM } from "../../core/rules/rule.ts";
 import { rulesMatching } from "../../core/rules/rule-set.ts";
 import { Failure, UsageError } from "../../core/text/errors.ts";
@@ -81,7 +82,7 @@ async function devicesHere(word: string, flags: Flags, host: Host): Promise<Cand
   const path = isLocalPath ? realpathSync(word) : word;
   const candidates = scan.devices.filter(hasIds).map((device): Candidate => {
     const names = rulesMatching(config.labelling.rules, device).map(({ name }) => name);
-    const hasFile = whereabouts(sysfs, device).deviceFiles.includes(path);
+    const hasFile = standsFor(sysfs, device, path);
     return { entry: canonical({ ...device, names }), hasFile, notes: hasFile ? portNotes(sysfs, device, path) : [] };
   });
   const other = path.startsWith("/dev/") && !candidates.some(({ hasFile }) => hasFile) && deviceWithFile(sysfs, path);
@@ -92,6 +93,17 @@ async function devicesHere(word: string, flags: Flags, host: Host): Promise<Cand
       ]
     : [];
   return [...candidates, { entry: { bus: other.subsystem, port: other.name }, hasFile: true, notes }];
+}
+
+/**
+ * Whether a rule for this device is the way to name the file. A PCI device may only carry it, as a SATA controller does
+ * each of the node's disks, so there the file must be one that the device's offer gives by default.
+ */
+function standsFor(sysfs: Sysfs, device: IdDevice, path: string): boolean {
+  if (!whereabouts(sysfs, device).deviceFiles.includes(path)) return false;
+  if (device.bus === "usb") return true;
+  const observed = { device, byPlace: device.port, contents: readContents(sysfs, device) };
+  return selectFiles({ allowed: [] }, observed).some((file) => file.path === path);
 }
 
 /** Says how to name one port of a stick that has serial ports on several interfaces. */

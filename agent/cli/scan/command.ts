@@ -25,7 +25,9 @@ type ShownDevice = (Omit<UsbDevice, "attributes"> | Omit<PciDevice, "attributes"
 
 export async function scan(flags: Readonly<Record<string, string | undefined>>, host: Host): Promise<void> {
   const config = await loadConfig({
-    ...{ flags, env: host.env, platform: host.platform },
+    flags,
+    env: host.env,
+    platform: host.platform,
     addObjects: async (...file) => (await import("../../core/config/device-rules/file.ts")).withDeviceRuleFile(...file),
   });
   const found = await new Scanner(host).scan(config.scan);

@@ -1,9 +1,8 @@
 import type { Config } from "../../core/config/config.ts";
 import type { Snapshot } from "../../core/daemon/snapshot.ts";
-import type { FileKind } from "../../core/devices/file-kinds.ts";
+import { type FileKind, hasKind } from "../../core/devices/file-kinds.ts";
 import type { Sysfs } from "../../core/devices/sysfs.ts";
 import { containerPaths } from "../../core/offers/container-paths.ts";
-import { hasKind } from "../../core/offers/contents.ts";
 import { describeLocation, observeDevices } from "../../core/offers/observed-devices.ts";
 import { offeredFiles } from "../../core/offers/offered-files.ts";
 import { table } from "../../core/text/printable.ts";

@@ -25,7 +25,7 @@ export interface Offer {
   readonly files?: readonly FileKind[];
   /** Names whose devices every holder gets too. Those devices are its companions: shared, and not counted. */
   readonly with?: readonly string[];
-  /** It never gives a disk or an input device, nor a file that reaches one, whatever `files` lists. */
+  /** Set on a DeviceRule's offer, which gives only the files that devices/file-kinds.ts allows it. */
   readonly restricted?: boolean;
 }
 
@@ -40,7 +40,7 @@ export function dnsLabelOf(name: string): string {
 
 const RUNTIME_FILES = "null|zero|full|random|urandom|tty|console|ptmx|core|stdin|stdout|stderr|termination-log";
 const KEPT_FOLDERS = "pts|shm|mqueue|fd|hwlabel|bus/usb";
-const FOLDERS_OF_FILES = "bus|serial|serial/by-id|dri|snd|dvb|accel|input";
+const FOLDERS_OF_FILES = "bus|serial|serial/by-id|dri|dri/by-path|snd|dvb|accel|input";
 const TAKEN_PATH = `^/dev/(?:(?:${RUNTIME_FILES}|${KEPT_FOLDERS})(?:/|$)|(?:${FOLDERS_OF_FILES})$)`;
 
 const PATH = converted(

@@ -2,7 +2,7 @@ import { readdirSync, realpathSync } from "node:fs";
 import { basename, dirname, relative } from "node:path";
 import { comparePorts } from "../text/compare.ts";
 import type { Device, IdDevice, SubsystemDevice } from "./device.ts";
-import type { FileKind } from "./file-kinds.ts";
+import { type FileKind, kindOf } from "./file-kinds.ts";
 import { PCI_DEVICES } from "./pci.ts";
 import type { Sysfs } from "./sysfs.ts";
 import { USB_DEVICES } from "./usb.ts";
@@ -31,14 +31,6 @@ const DEV_FOLDERS = new Map([
   ["drm", "dri/"],
   ["input", "input/"],
   ["sound", "snd/"],
-]);
-// Character devices that read and write a disk, a tape or a flash chip as well as a block device does.
-const STORAGE = ["scsi_generic", "scsi_tape", "bsg", "nvme", "nvme-generic", "mtd", "ubi", "mmc_rpmb"];
-const KINDS = new Map<string, FileKind>([
-  ["tty", "serial"],
-  ["video4linux", "video"],
-  ...(["drm", "accel", "sound", "hidraw", "dvb", "block", "input"] as const).map((name) => [name, name] as const),
-  ...STORAGE.map((name) => [name, "block"] as const),
 ]);
 
 export function whereabouts(sysfs: Sysfs, device: IdDevice): Whereabouts {
@@ -76,6 +68,15 @@ export function filesOf(sysfs: Sysfs, device: Device, folder: string): DeviceFil
 /** The file of another folder, as one of the device in `top`. */
 export function fileOutside(sysfs: Sysfs, top: string, folder: string): DeviceFile[] {
   return fileAt(sysfs, folder, "", "").map((file) => ({ ...file, folder: relative(top, folder) }));
+}
+
+/** Finds the subsystem device that a path such as /dev/net/tun belongs to. /sys/dev lists every device file by number. */
+export function deviceWithFile(sysfs: Sysfs, path: string): { subsystem: string; name: string } | undefined {
+  const folders = ["dev/char", "dev/block"].flatMap((top) => (sysfs.list(top) ?? []).map((name) => `${top}/${name}`));
+  const line = `DEVNAME=${path.slice("/dev/".length)}`;
+  const folder = folders.find((candidate) => sysfs.attribute(`${candidate}/uevent`)?.split("\n").includes(line));
+  const subsystem = folder && sysfs.linkName(`${folder}/subsystem`);
+  return subsystem ? { subsystem, name: basename(realFolder(sysfs, folder)) } : undefined;
 }
 
 function realFolder(sysfs: Sysfs, link: string): string {
@@ -139,6 +140,5 @@ function fileAt(sysfs: Sysfs, top: string, folder: string, devFolder: string): D
   const subsystem = sysfs.linkName(`${whole}/subsystem`) ?? basename(dirname(whole));
   const name = sysfs.attribute(`${whole}/uevent`)?.match(/^DEVNAME=(.+)$/m)?.[1] ?? devFolder + basename(whole);
   const number = `${subsystem === "block" ? "b" : "c"}${sysfs.attribute(`${whole}/dev`)}`;
-  const kind = KINDS.get(subsystem) ?? (name.startsWith("input/") ? "input" : "other");
-  return [{ kind, path: `/dev/${name}`, number, folder }];
+  return [{ kind: kindOf(subsystem, name), path: `/dev/${name}`, number, folder }];
 }

@@ -1,5 +1,5 @@
 import type { Snapshot } from "../daemon/snapshot.ts";
-import { type Device, idOf, type UsbDevice } from "../devices/device.ts";
+import { type Device, idOf, type SubsystemDevice, type UsbDevice } from "../devices/device.ts";
 import { identify, placeOf, rootHubsIn } from "../devices/identity.ts";
 import type { Sysfs } from "../devices/sysfs.ts";
 import { powerOnId } from "../rules/catalog.ts";
@@ -23,7 +23,8 @@ type Identifier = (
 /** Identifies the devices of one snapshot. The result is undefined for one that cannot be told from others yet. */
 export function identifiersFor(snapshot: Snapshot, sysfs: Sysfs): Identifier {
   const all = [...snapshot.devices.map(({ device }) => device), ...snapshot.excluded];
-  const [identities, rootHubs] = [identify(all), rootHubsIn(all)];
+  const identities = identify(all);
+  const rootHubs = rootHubsIn(all);
   // A model that changes its ID has one place under all of them.
   const usbPlace = (device: UsbDevice, port: string): string =>
     placeOf({ ...device, port }, rootHubs).replace(idOf(device), (id) => powerOnId(id) ?? id);
@@ -32,9 +33,7 @@ export function identifiersFor(snapshot: Snapshot, sysfs: Sysfs): Identifier {
     const identity = identities.get(device);
     if (!identity) return undefined;
     if (device.bus === "pci") return { byPlace: identity.byPlace, folder: contents?.folder };
-    // The kernel's name alone, such as `sdb`, goes to whichever device comes first.
-    if (device.bus === "subsystem")
-      return contents && { byPlace: `${device.subsystem} ${contents.folder}`, folder: contents.folder };
+    if (device.bus === "subsystem") return contents && placeInSysfs(device, contents);
     // Without its root hub's strings, a device would seem to be in another place.
     const controllerIsKnown = snapshot.complete || rootHubs.get(`usb${device.port.match(/\d+/)}`)?.serial;
     if (device.partial || !controllerIsKnown) return undefined;
@@ -45,6 +44,11 @@ export function identifiersFor(snapshot: Snapshot, sysfs: Sysfs): Identifier {
       peerPlace: peer && usbPlace(device, peer),
     };
   };
+}
+
+/** The kernel's name alone, such as `sdb`, goes to whichever device comes first, so its folder identifies it. */
+export function placeInSysfs({ subsystem }: SubsystemDevice, { folder }: DeviceContents): DeviceIdentifiers {
+  return { byPlace: `${subsystem} ${folder}`, folder };
 }
 
 /** Whether they have hardware in common: a partition and its disk, a render node and its GPU, or a stick and its port. */

@@ -1,13 +1,16 @@
+import { join } from "node:path";
 import type { Config } from "../config/config.ts";
 import type { Offer } from "../config/offer.ts";
 import type { Snapshot } from "../daemon/snapshot.ts";
-import { type Device, idOf } from "../devices/device.ts";
+import { type Device, idOf, interfaceNumbersOf, type SubsystemDevice } from "../devices/device.ts";
+import { folderOf } from "../devices/device-files.ts";
 import type { Sysfs } from "../devices/sysfs.ts";
-import { type UsualSoftware, usualSoftware } from "../rules/catalog.ts";
-import { interfacesMatched } from "../rules/match.ts";
+import { catalogKinds, type UsualSoftware, usualSoftware } from "../rules/catalog.ts";
+import { interfacesMatched, matches } from "../rules/match.ts";
 import { isFromCatalog, type Rule } from "../rules/rule.ts";
+import { comparePorts } from "../text/compare.ts";
 import { type DeviceContents, readContents, type SlottedFile } from "./contents.ts";
-import { type DeviceIdentifiers, identifiersFor, overlap } from "./identifiers.ts";
+import { type DeviceIdentifiers, identifiersFor, overlap, placeInSysfs } from "./identifiers.ts";
 
 /** A device as one scan saw it. A USB device appears once for each offer of its interfaces. */
 export interface ObservedDevice extends DeviceIdentifiers {
@@ -20,6 +23,12 @@ export interface ObservedDevice extends DeviceIdentifiers {
   readonly contents?: DeviceContents;
   /** From the catalog entry of the name that it is offered under. */
   readonly software?: UsualSoftware;
+  /** From that entry too: the kinds of file that belong to the name, where its devices may have other functions. */
+  readonly kinds?: readonly string[];
+  /** A user's rule names it by the class of an interface that no kernel driver serves, such as a phone's ADB. */
+  readonly needsRawUsb?: boolean;
+  /** ALSA's timer, as a companion of an offered device that has sound files. */
+  readonly timer?: ObservedDevice;
   /** Under a user's own rule, the catalog's software for the device. It adds no file, and only causes a warning. */
   readonly likelySoftware?: UsualSoftware;
   /** `byPlace` as it would be on the other half of its USB 3 connector. */
@@ -39,16 +48,17 @@ export function observeDevices(
   const rules = new Map(labelling.rules.rules.map((rule) => [rule.name, rule]));
   const namesOf = new Map(snapshot.devices.map(({ device, names }) => [device, names]));
   const devicesNamed = (name: string, taken: readonly ObservedDevice[]): ObservedDevice[] => {
-    const [rule, found]: [Rule | undefined, ObservedDevice[]] = [rules.get(name), []];
+    const rule = rules.get(name);
+    const found: ObservedDevice[] = [];
     if (!rule) return found;
     for (const [device, parts] of partsByDevice(snapshot, name)) {
-      const software = softwareFor(rule, device, namesOf.get(device) ?? []);
-      const contents = attempt(() => readContents(sysfs, device, parts, adapterFiles(rule, parts, snapshot)));
+      const contents = attempt(() => readContents(sysfs, device, parts, siblingFolders(rule, parts, snapshot, sysfs)));
       const identifiers = identifiersOf(device, contents);
       if (!identifiers) continue;
-      const usual = software.software?.interface;
+      const use = useOf(rule, device, contents, namesOf.get(device) ?? []);
+      const usual = use.software?.interface;
       const interfaces = interfacesMatched(rule, device) ?? (usual === undefined ? undefined : [usual]);
-      const observed = { device, contents, ...identifiers, interfaces, ...software };
+      const observed = { device, contents, ...identifiers, interfaces, ...use };
       if (![...taken, ...found].some((other) => overlap(other, observed))) found.push(observed);
     }
     return found;
@@ -57,8 +67,12 @@ export function observeDevices(
   const offered: ObservedDevice[] = [];
   const companions: ObservedDevice[] = [];
   for (const group of [offers.filter((offer) => !offer.restricted), offers.filter((offer) => offer.restricted)]) {
-    for (const offer of group)
-      offered.push(...devicesNamed(offer.name, [...offered, ...companions]).map((found) => ({ ...found, offer })));
+    for (const offer of group) {
+      for (const found of devicesNamed(offer.name, [...offered, ...companions])) {
+        const hasSound = found.contents?.files.some(({ kind }) => kind === "sound");
+        offered.push({ ...found, offer, timer: hasSound ? alsaTimer(sysfs) : undefined });
+      }
+    }
     for (const name of new Set(group.flatMap((offer) => offer.with ?? []))) {
       if (companions.some(({ companionName }) => companionName === name)) continue;
       companions.push(...devicesNamed(name, offered).map((found) => ({ ...found, companionName: name })));
@@ -70,8 +84,8 @@ export function observeDevices(
     const identifiers = !taken.has(device) && identifiersOf(device);
     return identifiers ? [{ device, ...identifiers }] : [];
   });
-  const [own, shared] = withoutRepeatedFiles(offered, companions);
-  return [...own, ...others, ...shared];
+  const distinct = withoutRepeatedFiles(offered, companions);
+  return [...distinct.offered, ...others, ...distinct.companions];
 }
 
 export function describeLocation(device: Device, interfaces?: readonly number[]): string {
@@ -95,24 +109,64 @@ function partsByDevice({ devices, excluded }: Snapshot, name: string): Map<Devic
   return wholes;
 }
 
-function softwareFor(
+/** What the rule says of how the device is used. */
+function useOf(
   rule: Rule,
   device: Device,
+  contents: DeviceContents | undefined,
   names: readonly string[],
-): Pick<ObservedDevice, "software" | "likelySoftware"> {
-  if (isFromCatalog(rule)) return { software: usualSoftware(rule.name, device) };
-  return { likelySoftware: names.map((name) => usualSoftware(name, device)).find(Boolean) };
+): Pick<ObservedDevice, "software" | "kinds" | "likelySoftware" | "needsRawUsb"> {
+  if (isFromCatalog(rule)) return { software: usualSoftware(rule.name, device), kinds: catalogKinds(rule.name) };
+  return {
+    likelySoftware: names.map((name) => usualSoftware(name, device)).find(Boolean),
+    needsRawUsb: restsOnClasses(rule, device, contents?.driverless ?? []),
+  };
 }
 
-/** The catalog counts a tuner by `dvb0.frontend0`. A stream also needs the files beside it, such as `dvb0.demux0`. */
-function adapterFiles(rule: Rule, parts: readonly Device[], { devices }: Snapshot): Device[] {
-  if (rule.name !== "dvb" || !isFromCatalog(rule)) return [];
-  const adapterOf = (device: Device): string | undefined =>
-    device.bus === "subsystem" && device.subsystem === "dvb" ? device.name.split(".")[0] : undefined;
-  const adapters = new Set(parts.flatMap((part) => adapterOf(part) ?? []));
-  return devices
-    .filter(({ device, names }) => adapters.has(adapterOf(device) ?? "") && !names.includes(rule.name))
-    .map(({ device }) => device);
+/** Whether the rule would no longer match a USB device if that lacked the interfaces with these class codes. */
+function restsOnClasses(rule: Rule, device: Device, codes: readonly string[]): boolean {
+  if (device.bus !== "usb") return false;
+  const classCodes = device.classCodes?.filter((code) => !codes.includes(code)) ?? [];
+  const interfaceClasses = classCodes.map((code) => code.slice(0, 2));
+  const rest = { ...device, classCodes, interfaceClasses, interfaceNumbers: interfaceNumbersOf(device) };
+  const met = rule.match.filter((match) => matches(match, device));
+  return met.length > 0 && met.every((match) => !matches(match, rest));
+}
+
+/** The folders of files that belong to the matched parts, though they lie beside those and not within them. */
+function siblingFolders(rule: Rule, parts: readonly Device[], { devices }: Snapshot, sysfs: Sysfs): string[] {
+  const folders: string[] = [];
+  for (const part of parts) {
+    if (part.bus !== "subsystem") continue;
+    // Rippers and burners send an optical drive its commands through `sg1`, a child of the same SCSI device as `sr0`.
+    if (part.subsystem === "block" && /^sr\d+$/.test(part.name)) {
+      const generic = join(folderOf(sysfs, part), "../../scsi_generic");
+      for (const name of sysfs.list(generic) ?? []) folders.push(`${generic}/${name}`);
+    }
+    // The catalog counts a tuner by `dvb0.frontend0`. A stream also needs the files beside it, such as `dvb0.demux0`.
+    if (rule.name === "dvb" && isFromCatalog(rule) && part.subsystem === "dvb") {
+      const adapter = `${part.name.split(".")[0]}.`;
+      for (const { device, names } of devices) {
+        const isOfAdapter = device.bus === "subsystem" && device.subsystem === "dvb" && device.name.startsWith(adapter);
+        if (isOfAdapter && !names.includes(rule.name)) folders.push(folderOf(sysfs, device));
+      }
+    }
+  }
+  return [...new Set(folders)].sort(comparePorts);
+}
+
+const ALSA_TIMER: SubsystemDevice = {
+  bus: "subsystem",
+  subsystem: "sound",
+  name: "timer",
+  drivers: [],
+  attributes: new Map(),
+};
+
+/** It is identified as a rule for it would be, so a holder's slot is the same with and without such a rule in `with`. */
+function alsaTimer(sysfs: Sysfs): ObservedDevice | undefined {
+  const contents = attempt(() => readContents(sysfs, ALSA_TIMER));
+  return contents && { device: ALSA_TIMER, companionName: "timer", contents, ...placeInSysfs(ALSA_TIMER, contents) };
 }
 
 /**
@@ -122,11 +176,12 @@ function adapterFiles(rule: Rule, parts: readonly Device[], { devices }: Snapsho
 function withoutRepeatedFiles(
   offered: readonly ObservedDevice[],
   companions: readonly ObservedDevice[],
-): [ObservedDevice[], ObservedDevice[]] {
+): { offered: ObservedDevice[]; companions: ObservedDevice[] } {
   const isOutside = ({ folder }: SlottedFile): boolean => folder.startsWith("../");
   const numbersOf = (files: readonly SlottedFile[]): Set<string> => new Set(files.map(({ number }) => number));
   const files = offered.flatMap(({ contents }) => contents?.files ?? []);
-  const [inside, outside] = [numbersOf(files.filter((file) => !isOutside(file))), numbersOf(files.filter(isOutside))];
+  const inside = numbersOf(files.filter((file) => !isOutside(file)));
+  const outside = numbersOf(files.filter(isOutside));
   const without = (observed: ObservedDevice, isTaken: (file: SlottedFile) => boolean): ObservedDevice => {
     const { contents } = observed;
     return {
@@ -135,10 +190,12 @@ function withoutRepeatedFiles(
     };
   };
   const isOfferedAlone = (file: SlottedFile): boolean => isOutside(file) && inside.has(file.number);
-  return [
-    offered.map((observed) => without(observed, isOfferedAlone)),
-    companions.map((observed) => without(observed, (file) => isOfferedAlone(file) || outside.has(file.number))),
-  ];
+  return {
+    offered: offered.map((observed) => without(observed, isOfferedAlone)),
+    companions: companions.map((observed) =>
+      without(observed, (file) => isOfferedAlone(file) || outside.has(file.number)),
+    ),
+  };
 }
 
 /** A device that is leaving, or whose driver is, loses its folders while they are read. */

@@ -34,6 +34,11 @@ export function usualSoftware(name: string, device: Device): UsualSoftware | und
   return candidates.find(({ when }) => !when || matches(toMatch(when), device));
 }
 
+/** The kinds of file that belong to a name. Undefined where those are all the default kinds. */
+export function catalogKinds(name: string): readonly string[] | undefined {
+  return data.entries.find((entry) => entry.name === name)?.kinds;
+}
+
 /** For a model that changes its USB ID as it loads firmware or enters its bootloader: the ID that it has at power-on. */
 export function powerOnId(id: string): string | undefined {
   return data.changingIds.find(({ ids }) => ids.includes(id))?.ids[0];

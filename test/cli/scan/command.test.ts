@@ -179,7 +179,7 @@ test("the table shows what would be offered and where, and warns of a device wit
     "",
   ]);
   expect(stderr.split("\n")).toEqual([
-    "warning: hwlabel/disk: the device 46f4:0001 at 2-2 has no file to give: it has block; list what you want in files, such as files: [block]",
+    "warning: hwlabel/disk: the device 46f4:0001 at 2-2 has no file to give: it has /dev/bsg/0:0:0:0, /dev/sda; list what you want in files, such as files: [block]",
     expect.stringMatching(/^warning: hwlabel\/reader: .* has no file but raw USB: is its driver missing\?/),
     "warning: hwlabel/ide: the device 8086:7010 at 0000:00:01.1 has no file to give: is its driver missing?",
     "",

@@ -19,7 +19,9 @@ const offering = (match: object, offer = {}, dir = scratchDir(), root?: string) 
   createStepped(dir, { rules: [{ name: "it", match }], offer: [{ name: "it", ...offer }] }, root);
 
 test.each([
-  ["a keyboard", "0627:0001", undefined, ["/dev/hidraw0"]],
+  ["a keyboard", "0627:0001", undefined, []],
+  ["a keyboard", "0627:0001", ["hidraw"], []],
+  ["a keyboard", "0627:0001", ["hidraw", "input"], ["/dev/hidraw0", "/dev/input/event1"]],
   ["a keyboard", "0627:0001", ["usb"], []],
   ["a keyboard", "0627:0001", ["usb", "input"], [RAW, "/dev/input/event1"]],
   ["a disk", "46f4:0001", undefined, []],

@@ -1,43 +1,11 @@
 import { expect, test } from "vitest";
-import { describeOffers } from "../../../agent/cli/scan/offers.ts";
-import { snapshotOf } from "../../../agent/core/daemon/snapshot.ts";
-import { Scanner } from "../../../agent/core/devices/scanner.ts";
-import { Sysfs } from "../../../agent/core/devices/sysfs.ts";
 import * as layouts from "../../plugin/layouts.ts";
-import { file, ftdi, Machine } from "../../plugin/machine.ts";
-import { configFrom } from "../../support/devices.ts";
+import { file, ftdi, type Machine } from "../../plugin/machine.ts";
 import { scratchDir } from "../../support/scratch.ts";
 import { unpackSysfs } from "../../support/sysfs.ts";
+import { machineWith, offeredOn, offering, offersOn, plug } from "./offers-on.ts";
 
 const recorded = () => unpackSysfs("qemu-peripherals", scratchDir());
-
-function machineWith(...steps: ((machine: Machine) => void)[]) {
-  const machine = new Machine(scratchDir());
-  for (const step of steps) step(machine);
-  return machine.root;
-}
-
-/** For each offered device, its files below /dev, with raw USB as `usb`. Offers named in `restricted` are that. */
-async function offersOn(sysfsRoot: string, text: string, restricted: string[] = []) {
-  const loaded = await configFrom(text, { sysfsRoot });
-  const offers = loaded.offers.map((offer) => ({ ...offer, restricted: restricted.includes(offer.name) }));
-  const config = { ...loaded, offers };
-  const scan = await new Scanner({ platform: "linux", execPath: "", distDir: "" }).scan(config.scan);
-  expect(scan.problems).toEqual([]);
-  const shown = describeOffers(snapshotOf(scan, config), config, new Sysfs(sysfsRoot));
-  const devices = shown.offers.flatMap((offer) => offer.devices);
-  return {
-    files: devices.map(({ files }) =>
-      files.map(({ kind, hostPath }) => (kind === "usb" ? "usb" : hostPath.slice("/dev/".length))).join(" "),
-    ),
-    warnings: shown.warnings.map((warning) => warning.replace(/^.*?: the device \S+ (at )?\S+ (\(.*?\) )?/, "")),
-    /** The host's file at a path in the container. */
-    at: (path: string) =>
-      devices.flatMap(({ files }) => files).find(({ containerPaths }) => containerPaths.includes(path))?.hostPath,
-  };
-}
-
-const offering = (match: string, more = "") => `rules: [{name: it, match: ${match}}]\noffer: [{name: it, ${more}}]`;
 
 test.each([
   ["ups", ["hidraw0 usb/hiddev0 usb"]],
@@ -52,32 +20,33 @@ test.each([
   expect(await offersOn(recorded(), `offer: [${offer}]`)).toMatchObject({ files, warnings: [] });
 });
 
-test("on a recorded tree, a GPU that also gives the console is pointed to its render node", async () => {
+test("on a recorded tree, a GPU gives the console only if `files` lists it", async () => {
   const gpu = "{pci: '1af4:1050'}";
   expect(await offersOn(recorded(), offering(gpu))).toMatchObject({
-    files: ["dri/card0 dri/renderD128 fb0"],
-    warnings: [expect.stringMatching(/^also gives \/dev\/fb0, .* files: \[render\]$/)],
+    files: ["dri/card0 dri/renderD128"],
+    warnings: [],
   });
+  expect((await offersOn(recorded(), offering(gpu, "files: [other]"))).files).toEqual(["fb0"]);
   expect((await offersOn(recorded(), offering(gpu, "files: [render]"))).files).toEqual(["dri/renderD128"]);
   expect((await offersOn(recorded(), offering(gpu, "files: [drm]"))).files).toEqual(["dri/card0 dri/renderD128"]);
 });
 
 test("on a recorded tree, a sound card comes with ALSA's timer", async () => {
   const text = "rules: [{name: timer, match: {subsystem: sound, name: timer}}]\noffer: [{name: audio, with: timer}]";
-  expect((await offersOn(recorded(), text)).files).toEqual([expect.stringMatching(/controlC0 .*pcmC0D0p snd\/timer$/)]);
+  for (const config of ["offer: [audio]", text])
+    expect((await offersOn(recorded(), config)).files).toEqual(["snd/controlC0 snd/pcmC0D0p snd/timer"]);
 });
 
 const adapter = (number: number, ...names: string[]) => names.map((name) => `dvb/adapter${number}/${name}`).join(" ");
 const amd = (machine: Machine) => layouts.gpu(machine, "1002:744c", "amdgpu");
-const plug =
-  (stick, place = "0/2") =>
-  (machine: Machine) =>
-    machine.plug(stick(), place);
 const tuner = (machine: Machine) => layouts.rtl2832u(machine, "15f4:0131", 2);
 const chips = (machine: Machine) => {
   layouts.gpioChip(machine, 0, 32, "soc");
   layouts.gpioChip(machine, 1, 0, "expander");
 };
+const intel = (machine: Machine) => layouts.gpu(machine, "8086:3e92", "i915", { display: true });
+const sound = [plug(layouts.webcam), layouts.alsaTimer];
+const ADB = "{class: ff, subclass: '42', protocol: '01'}";
 const ROCKCHIP = `
 rules:
   - {name: codec, match: {subsystem: mpp_class}}
@@ -154,6 +123,73 @@ test.each([
     "offer: [{name: zigbee, with: zwave}]",
     ["ttyUSB1 ttyUSB0"],
   ],
+  ["a camera has no microphone", sound, "offer: [camera]", ["video0 video1 media0"]],
+  ["a microphone has no picture", sound, "offer: [audio]", ["snd/controlC1 snd/pcmC1D0c snd/timer"]],
+  [
+    "`files` gives both functions of a webcam",
+    sound,
+    "offer: [{name: camera, files: [video, sound]}]",
+    ["video0 video1 snd/controlC1 snd/pcmC1D0c snd/timer"],
+  ],
+  [
+    "rules for its interfaces give them to two pods",
+    sound,
+    `rules:
+      - {name: picture, match: {usb: '045e:0779', interface: 0}}
+      - {name: voice, match: {usb: '045e:0779', interface: 2}}
+offer: [picture, voice]`,
+    ["video0 video1 media0", "snd/controlC1 snd/pcmC1D0c snd/timer"],
+  ],
+  ["a GPU has no console, I2C or AUX file", [intel], "offer: [gpu-intel]", ["dri/card0 dri/renderD128"]],
+  ["nor has it under a user's rule", [intel], offering("{pci: '8086:*'}"), ["dri/card0 dri/renderD128"]],
+  ["nor has its card node", [intel], offering("{subsystem: drm, name: card0}"), ["dri/card0"]],
+  ["a rule for the console gives it", [intel], offering("{subsystem: graphics}"), ["fb0"]],
+  [
+    "an optical drive has its SCSI generic file, and nothing of the disk beside it",
+    [layouts.sataController],
+    offering("{subsystem: block, name: 'sr*'}", "files: [block]"),
+    ["sr0 sg1"],
+  ],
+  [
+    "a UPS under a user's rule has raw USB",
+    [plug(layouts.ups)],
+    offering("{usb: '0764:0601'}"),
+    ["hidraw0 usb/hiddev0 usb"],
+  ],
+  [
+    "a security key gives no keystrokes",
+    [plug(layouts.securityKey)],
+    offering("{usb: '1050:*'}"),
+    ["hidraw1 usb/hiddev0"],
+  ],
+  [
+    "`input` allows them",
+    [plug(layouts.securityKey)],
+    offering("{usb: '1050:*'}", "files: [hidraw, input]"),
+    ["hidraw0 hidraw1 input/event0"],
+  ],
+  [
+    "a codec whose nodes have one index gives them all",
+    [layouts.piVideo],
+    offering("{subsystem: platform, name: bcm2835-codec}"),
+    ["video10 video11 video12 video18 video31"],
+  ],
+  [
+    "so does an ISP that counts twice",
+    [layouts.piVideo],
+    offering("{subsystem: platform, name: bcm2835-isp}"),
+    ["video13 video20 video14 video21 video15 video22 video16 video23"],
+  ],
+  ["a phone that is named by its ADB interface has raw USB", [plug(layouts.phone)], offering(ADB), ["ttyACM0 usb"]],
+  ["one that is named by its modem has none", [plug(layouts.phone)], offering("{class: communications}"), ["ttyACM0"]],
+  [
+    "a network adapter has raw USB if it is listed",
+    [plug(layouts.canAdapter)],
+    offering("{class: ff}", "files: usb"),
+    ["usb"],
+  ],
+  ["a Raspberry Pi's CEC adapter", [layouts.piBoard], "offer: [cec]", ["cec0"]],
+  ["AMD's NPU", [layouts.amdNpu], "offer: [npu-amd]", ["accel/accel0"]],
 ])("%s", async (_, steps, text, files) => {
   expect(await offersOn(machineWith(...steps), text)).toMatchObject({ files, warnings: [] });
 });
@@ -210,11 +246,6 @@ test.each([
     "needs kfd too for ROCm; say with: [kfd]",
   ],
   [
-    [(machine) => layouts.gpu(machine, "8086:3e92", "i915", { display: true })],
-    "offer: [gpu-intel]",
-    "also gives /dev/fb0, /dev/i2c-0, which reach the console and the monitors; for compute and video, say files: [render]",
-  ],
-  [
     [amd],
     "offer: [{name: gpu-amd, with: kfd}]",
     "is offered with kfd, which has no device here that is not itself offered",
@@ -229,8 +260,40 @@ test.each([
     "rules: [{name: disk, match: {class: storage}}]\noffer: [{name: gpu-amd, with: disk}]",
     "is offered with disk, which has no file to give",
   ],
+  [
+    [plug(layouts.securityKey)],
+    offering("{class: smartcard}"),
+    "gives no raw USB, which would reach its input files; add input to files to allow it: files: [usb, hidraw, other, input]",
+  ],
+  ...[layouts.keyboard, layouts.wirelessReceiver].map((stick) => [
+    [plug(stick)],
+    offering("{class: hid}"),
+    "has no file to give: /dev/hidraw0 carries keystrokes; to allow that, say files: [hidraw, input]",
+  ]),
+  [
+    [layouts.sataController],
+    offering("{subsystem: block, name: sr0}"),
+    "has no file to give: it has /dev/sr0, /dev/sg1; list what you want in files, such as files: [block]",
+  ],
+  [
+    [plug(layouts.modem)],
+    offering("{usb: '2c7c:0125'}", "path: /dev/ttyUSB2"),
+    "has 4 serial ports, and /dev/ttyUSB2 leads to the first, which is the node's /dev/ttyUSB0; to choose another, add interface: 1, 2 or 3 to the rule",
+  ],
 ])("an offer says what it lacks: $2", async (steps, text, warning) => {
   expect((await offersOn(machineWith(...steps), text)).warnings).toEqual([warning]);
+});
+
+test.each([
+  [layouts.ethernetAdapter, offering("{class: ff}"), /^is a network adapter, .*hostNetwork.*files: \[usb\]/],
+  [layouts.canAdapter, offering("{class: ff}"), /^is a network adapter, /],
+  [layouts.bluetoothAdapter, offering("{class: wireless}"), /^is a Bluetooth adapter, .*BlueZ.*D-Bus/],
+  [layouts.bluetoothAdapter, "offer: [bluetooth]", /^is a Bluetooth adapter, /],
+])("an adapter gives no raw USB, and says why: $1", async (stick, text, warning) => {
+  expect(await offersOn(machineWith(plug(stick)), text)).toMatchObject({
+    files: [""],
+    warnings: [expect.stringMatching(warning)],
+  });
 });
 
 test.each([
@@ -281,4 +344,75 @@ test("a restricted offer gives raw USB where that is safe, and takes no companio
   const text =
     "rules: [{name: mine, match: {subsystem: kfd}}]\noffer: [{name: gpu-amd, files: render, with: kfd}, mine]";
   expect((await offersOn(machineWith(amd, layouts.kfd), text, ["mine"])).files).toEqual(["dri/renderD128 kfd"]);
+});
+
+test.each([
+  ["tty", "ttyS0"],
+  ["tty", "hvc0"],
+  ["graphics", "fb0"],
+  ["misc", "watchdog"],
+  ["ipmi", "ipmi0"],
+  ["i2c-dev", "i2c-0"],
+])("only the config file can offer the %s device %s", async (subsystem, name) => {
+  const root = machineWith(layouts.nodeControls);
+  const match = `{subsystem: ${subsystem}, name: ${name}}`;
+  expect((await offersOn(root, offering(match))).files).toEqual([name]);
+  for (const more of ["", "files: [serial, other]"]) {
+    expect(await offersOn(root, offering(match, more), ["it"])).toMatchObject({
+      files: [""],
+      warnings: [expect.stringContaining(`only the config file can offer /dev/${name}`)],
+    });
+  }
+});
+
+test("a restricted offer gives a USB adapter's ports, and what the catalog names", async () => {
+  const root = machineWith(plug(layouts.i2cBridge), layouts.miscDevices, layouts.amdNpu, intel);
+  const text = "rules: [{name: it, match: {usb: '04d8:00dd'}}]\noffer: [it, tun, fuse, kvm, npu-amd, gpu-intel]";
+  expect((await offersOn(root, text, ["it", "tun", "fuse", "kvm", "npu-amd", "gpu-intel"])).files).toEqual([
+    "ttyACM0 hidraw0 i2c-7",
+    "net/tun",
+    "fuse",
+    "kvm",
+    "accel/accel0",
+    "dri/card0 dri/renderD128",
+  ]);
+});
+
+test("an I2C bus keeps its slot when the kernel gives it another number", async () => {
+  const slotsWith = async (bus: number) => {
+    const { devices } = await offeredOn(machineWith(plug(() => layouts.i2cBridge(bus))), offering("{class: hid}"));
+    return devices[0].files.map(({ slot }) => slot);
+  };
+  expect(await slotsWith(12)).toEqual(await slotsWith(7));
+});
+
+// The slots are those that release 0.1 wrote to its checkpoint for a holder of each offer.
+test.each([
+  [
+    "a GPU",
+    [intel],
+    "offer: [gpu-intel]",
+    { "drm-card-0": "dri/card0", "other-fb-0": "fb0", "other-ic0-0": "i2c-0", "other-drm_dp_aux-0": "drm_dp_aux0" },
+  ],
+  ["a camera", sound, "offer: [camera]", { "video-1.0-video-0": "video0", "sound-1.2-pcmCD0c-0": "snd/pcmC1D0c" }],
+  [
+    "a codec",
+    [layouts.piVideo],
+    offering("{subsystem: platform, name: bcm2835-codec}"),
+    { "video-video-0": "video31" },
+  ],
+  ["an I2C bridge", [plug(layouts.i2cBridge)], offering("{class: hid}"), { "other-1.2-ic7-0": "i2c-7" }],
+  ["a security key", [plug(layouts.securityKey)], offering("{class: smartcard}"), { "hidraw-1.0-hidraw-0": "hidraw0" }],
+])("a holder of %s from an earlier release keeps each of its files", async (_, steps, text, held) => {
+  const [{ keptFiles }] = (await offeredOn(machineWith(...steps), text)).devices;
+  expect(Object.fromEntries(keptFiles.map(({ slot, path }) => [slot, path.slice("/dev/".length)]))).toMatchObject(held);
+});
+
+test("a holder keeps no file that `files` rules out, nor an input file that it no longer lists", async () => {
+  const keptWith = async (offer: string) => {
+    const [{ keptFiles }] = (await offeredOn(machineWith(...sound), `offer: [${offer}]`)).devices;
+    return new Set(keptFiles.filter(({ companion }) => !companion).map(({ kind }) => kind));
+  };
+  expect(await keptWith("{name: camera, files: video}")).toEqual(new Set(["video"]));
+  expect(await keptWith("camera")).toEqual(new Set(["video", "sound", "other"]));
 });

@@ -1,6 +1,8 @@
 import { expect, test } from "vitest";
 import { FILE_KINDS } from "../../../agent/core/devices/file-kinds.ts";
 import catalog from "../../../agent/core/rules/catalog.json" with { type: "json" };
+import { piBoard } from "../../plugin/layouts.ts";
+import { Machine } from "../../plugin/machine.ts";
 import { runHwlabel } from "../../support/product.ts";
 import { scratchDir } from "../../support/scratch.ts";
 import { FakeSysfs, unpackSysfs } from "../../support/sysfs.ts";
@@ -8,7 +10,7 @@ import { FakeSysfs, unpackSysfs } from "../../support/sysfs.ts";
 // Workloads select on these. Add to the list; never take from it.
 const RELEASED_NAMES =
   `airspy audio bluetooth camera cec coral dvb fuse gps gpu-amd gpu-intel gpu-nvidia hackrf hailo kfd kvm movidius
-  npu-intel printer rtl-sdr sdrplay tun ups yubihsm zigbee zwave`.split(/\s+/);
+  npu-amd npu-intel printer rtl-sdr sdrplay tun ups yubihsm zigbee zwave`.split(/\s+/);
 
 const usb =
   (id, product?, more = {}) =>
@@ -105,6 +107,8 @@ test.each(
     "gpu-nvidia": [pci("10de:2204", "0300"), pci("10de:20b0", "0302")],
     "gpu-amd": [pci("1002:73bf", "0300"), pci("1002:740f", "0380"), pci("1002:74a1", "1200")],
     "npu-intel": [pci("8086:7d1d", "1200"), pci("8086:643e", "1200")],
+    "npu-amd": [pci("1022:1502", "1180"), pci("1022:17f0", "1180")],
+    cec: [usb("2548:1002"), ofClass("cec", "cec0", "vc4_hdmi")],
     camera: [having("0e0100 0e0200", { class: "ef" })],
     bluetooth: [
       having("e00101 e00101", { class: "e0" }),
@@ -147,7 +151,8 @@ test.each([
   ["a phone that shares its connection", having("e00103 0a0000", { class: "e0" })],
   ["a MIDI keyboard", having("010100 010300")],
   ["Intel's FPGA card", pci("8086:0b30", "1200")],
-  ["AMD's NPU", pci("1022:17f0", "1180")],
+  ["a virtual Bluetooth adapter", ofClass("bluetooth", "hci0")],
+  ["the kernel's side of a Pulse-Eight adapter, which counts on USB", ofClass("cec", "cec0", "pulse8-cec")],
   ["a disk controller, whose PCI class is USB's for audio", pci("8086:a352", "0106")],
   ["a tuner's other files", ofClass("dvb", "dvb0.demux0")],
   ["another device of the kernel's", ofClass("misc", "cuse")],
@@ -159,6 +164,12 @@ test.each([
 test("a USB Bluetooth adapter counts once, though the kernel also lists it by class", async () => {
   const adapter = [having("e00101", { driver: "btusb" }), ofClass("bluetooth", "hci0", "btusb")];
   expect(await namesOf(adapter)).toEqual({ bluetooth: 1 });
+});
+
+test("a Raspberry Pi's board has Bluetooth and CEC", async () => {
+  const machine = new Machine(scratchDir());
+  piBoard(machine);
+  expect(await namesOn(machine.root)).toEqual({ bluetooth: 1, cec: 1 });
 });
 
 test("virtual functions and blocked devices are not counted", async () => {
@@ -192,7 +203,8 @@ test("each alternative has a source, and rests on neither a shared ID nor a vend
 
 test.each(catalog.entries)(
   "$name says what its usual software opens on every device, with a source",
-  ({ software }) => {
+  ({ software, kinds = [] }) => {
+    expect(FILE_KINDS).toEqual(expect.arrayContaining(kinds));
     expect(software.at(-1)).not.toHaveProperty("when");
     for (const { opens, caveat, source } of software) {
       expect(source).toMatch(/^[\w.-]+\.(com|org)\//);
