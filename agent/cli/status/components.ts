@@ -4,6 +4,7 @@ import { type Pod, REQUIRED, type Stored, type Toleration } from "../../core/kub
 import type { NodeFacts } from "../../core/scheduling/cluster/node-facts.ts";
 import { untolerated } from "../../core/scheduling/cluster/node-facts.ts";
 import { fits, type Placement, placementOf } from "../../core/scheduling/cluster/placement.ts";
+import type { Problem } from "./problem.ts";
 
 export const COMPONENT_SELECTOR = "app.kubernetes.io/name=hwlabel";
 const APP = "app.kubernetes.io/name";
@@ -18,8 +19,8 @@ export interface ComponentSet {
   readonly name: string;
   readonly placement: Placement;
   readonly tolerations: readonly Toleration[];
-  /** Its controller says that some node has no pod yet. */
-  readonly lacksPods: boolean;
+  /** Its controller has found nodes for it. Until then, no pod is to be expected. */
+  readonly hasNodes: boolean;
   readonly configMap: string | undefined;
 }
 
@@ -37,11 +38,15 @@ export interface ComponentPod {
   readonly hasLog: boolean;
 }
 
-// The DaemonSet controller adds these to every pod.
-const BUILT_IN_TOLERATIONS: readonly Toleration[] = [
-  ...["not-ready", "unreachable"].map((state) => [state, "NoExecute"]),
-  ...["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"].map((state) => [state, "NoSchedule"]),
-].map(([state, effect]) => ({ key: `node.kubernetes.io/${state}`, operator: "Exists", effect }));
+// Taints that mirror a node's state. The DaemonSet controller tolerates them, or keeps the pod that is already there.
+const STATE_TOLERATIONS: readonly Toleration[] = [
+  "not-ready",
+  "unreachable",
+  "disk-pressure",
+  "memory-pressure",
+  "pid-pressure",
+  "unschedulable",
+].map((state) => ({ key: `node.kubernetes.io/${state}`, operator: "Exists" }));
 
 export function componentSetOf({ metadata, spec, status }: DaemonSet): ComponentSet {
   const pod = spec?.template.spec;
@@ -50,13 +55,24 @@ export function componentSetOf({ metadata, spec, status }: DaemonSet): Component
     namespace: metadata.namespace ?? "",
     name: metadata.name,
     placement: placementOf(pod ?? {}),
-    tolerations: [...(pod?.tolerations ?? []), ...BUILT_IN_TOLERATIONS],
-    lacksPods: (status?.currentNumberScheduled ?? 0) < (status?.desiredNumberScheduled ?? 0),
+    tolerations: [...(pod?.tolerations ?? []), ...STATE_TOLERATIONS],
+    hasNodes: Boolean(status?.desiredNumberScheduled),
     configMap: pod?.volumes?.find(({ name }) => name === "config")?.configMap?.name,
   };
 }
 
-export function shouldRunOn({ placement, tolerations }: ComponentSet, node: NodeFacts): boolean {
+/** The agents' DaemonSet says which nodes should report. Without one, every Linux node should. */
+export function shouldReport(sets: readonly ComponentSet[], node: NodeFacts): boolean {
+  const agents = sets.filter(({ component }) => component === "agent");
+  if (agents.length > 0) return agents.some((set) => shouldRunOn(set, node));
+  return (node.labels["kubernetes.io/os"] ?? "linux") === "linux";
+}
+
+export function expectsPod(set: ComponentSet, node: NodeFacts): boolean {
+  return set.hasNodes && shouldRunOn(set, node);
+}
+
+function shouldRunOn({ placement, tolerations }: ComponentSet, node: NodeFacts): boolean {
   return fits(placement, node) && untolerated(node, tolerations).length === 0;
 }
 
@@ -68,7 +84,7 @@ export function componentPodOf({ metadata, spec, status }: Pod): ComponentPod | 
   const { running, waiting, terminated } = container?.state ?? {};
   const state = spec.nodeName
     ? (waiting?.reason ?? terminated?.reason ?? (running ? "its readiness probe has not passed" : "it has not started"))
-    : `it is not scheduled`;
+    : "it is not scheduled";
   const [pinned] = spec.affinity?.nodeAffinity?.[REQUIRED]?.nodeSelectorTerms[0]?.matchFields?.[0]?.values ?? [];
   return {
     component: metadata.labels[COMPONENT] ?? "agent",
@@ -79,4 +95,16 @@ export function componentPodOf({ metadata, spec, status }: Pod): ComponentPod | 
     notReady: condition("Ready")?.status === "True" ? undefined : state,
     hasLog: Boolean(running || terminated || container?.restartCount),
   };
+}
+
+export function notReady(pod: ComponentPod): Problem[] {
+  const { component, namespace, name, node, notReady: reason } = pod;
+  if (!reason) return [];
+  const message = `The ${component} pod ${name}${node ? ` on ${node}` : ""} is not ready: ${reason}.`;
+  const foldKey = `${component} ${reason}`;
+  return [{ kind: "not-ready", node, namespace, pod: name, message, remedy: readLog(pod), foldKey }];
+}
+
+export function readLog({ namespace, name, hasLog }: ComponentPod): string {
+  return `Run: kubectl -n ${namespace} ${hasLog ? "logs" : "describe pod"} ${name}`;
 }

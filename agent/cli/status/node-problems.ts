@@ -1,100 +1,119 @@
-import { ALLOCATIONS } from "../../core/inventory/allocations.ts";
+// A node is well only if its agent says so, and nothing suggests that the agent's word is out of date.
+import { HEALTH } from "../../core/inventory/health.ts";
 import type { UnmetExpectation } from "../../core/inventory/node-report.ts";
-import { type Cluster, perCluster } from "../../core/scheduling/cluster/cluster.ts";
-import { assignedPodsOn } from "../../core/scheduling/cluster/indexes.ts";
+import type { Cluster } from "../../core/scheduling/cluster/cluster.ts";
 import type { NodeFacts } from "../../core/scheduling/cluster/node-facts.ts";
-import { holdersIn, publishedIn } from "../../core/scheduling/cluster/pools.ts";
-import { wasOn } from "../why/finding.ts";
-import { unusableOn } from "../why/plugin-reasons.ts";
-import { type ComponentPod, type ComponentSet, shouldRunOn } from "./components.ts";
+import { sentence, wasOn } from "../why/finding.ts";
+import { type ComponentSet, expectsPod, notReady, readLog, shouldReport } from "./components.ts";
+import { pluginProblems } from "./plugin-problems.ts";
 import type { Problem } from "./problem.ts";
-import type { NodeSummary } from "./read.ts";
+import type { NodeState, NodeSummary } from "./read.ts";
 
-/** One node, and those of hwlabel's pods that are on it. */
-export interface NodeState {
-  readonly node: NodeFacts;
-  readonly summary: NodeSummary;
-  readonly pods: readonly ComponentPod[];
+export interface NodeVerdict {
+  /** It should have an agent, or has had one. */
+  readonly expected: boolean;
+  /** Its agent has reported, and as far as the cluster shows it still runs. */
+  readonly reporting: boolean;
+  readonly problems: readonly Problem[];
 }
 
-/** The agents' DaemonSet says which nodes should report. Without one, every Linux node should. */
-export function shouldReport(sets: readonly ComponentSet[], node: NodeFacts): boolean {
-  const agents = sets.filter(({ component }) => component === "agent");
-  if (agents.length > 0) return agents.some((set) => shouldRunOn(set, node));
-  return (node.labels["kubernetes.io/os"] ?? "linux") === "linux";
-}
+/** The agent's problems that hold labels back. Any other, such as a broken config, leaves it following the devices. */
+const FREEZING_CAUSES = ["scan", "device-rules", "label-limit"];
 
-export function nodeProblems(cluster: Cluster, sets: readonly ComponentSet[], state: NodeState): Problem[] {
-  const { node, summary, pods } = state;
+export function judgeNode(cluster: Cluster, sets: readonly ComponentSet[], state: NodeState): NodeVerdict {
+  const { node, summary, agent, pods } = state;
+  const expected = summary.hasAgent || agent !== undefined || shouldReport(sets, node);
   const missing = summary.unmet.map((unmet) => missingDevice(node, unmet));
   // Its pods and its offers are down because the node is, and need no line of their own.
-  if (summary.stale) return summary.hasAgent || shouldReport(sets, node) ? [staleNode(node), ...missing] : [];
-  return [
-    ...(node.ready ? [...missingComponents(cluster, sets, state), ...notOffered(cluster, state)] : []),
-    ...pods.flatMap(notReady),
-    ...summary.badAnnotations.map((bad) => badAnnotation(node, bad)),
-    ...missing,
-    ...unusableDevices(node),
-  ];
+  if (summary.stale || !node.ready) {
+    const matters = expected || node.allocations !== undefined;
+    return { expected, reporting: false, problems: matters ? [staleNode(state), ...missing] : [] };
+  }
+  const silence = expected ? whySilent(cluster, sets, state) : undefined;
+  return {
+    expected,
+    reporting: expected && !silence && !agent?.notReady,
+    problems: [
+      ...(silence ? [silence] : agentProblems(state)),
+      ...pods.flatMap(notReady),
+      ...summary.badAnnotations.map((bad) => badAnnotation(node, bad)),
+      ...missing,
+      ...pluginProblems(cluster, sets, state),
+    ],
+  };
 }
 
-function unusableDevices(node: NodeFacts): Problem[] {
-  return unusableOn(node).flatMap(({ device: { name, problem }, message, remedy }): Problem[] =>
-    // A device that has only just arrived is offered within seconds.
-    problem?.cause === "settling"
-      ? []
-      : [{ kind: "unusable", node: node.name, name, message, remedy, foldKey: `${name} ${problem?.cause}` }],
+function staleNode({ node: { name }, summary }: NodeState): Problem {
+  const state = summary.stale ? "unreachable" : "not ready";
+  const effect = summary.hasAgent ? "what it last reported may be out of date" : "its devices are unknown";
+  const remedy = `Check the machine, and run: kubectl describe node ${name}`;
+  return { kind: "stale", node: name, message: `${name} is ${state}, so ${effect}.`, remedy };
+}
+
+/** An agent writes only on a change, so its last word outlives it. Its pod is what shows that the word still holds. */
+function whySilent(cluster: Cluster, sets: readonly ComponentSet[], state: NodeState): Problem | undefined {
+  const { node, summary, agent } = state;
+  const noAgent = (message: string, remedy: string, foldKey: string): Problem => {
+    return { kind: "no-agent", node: node.name, message, remedy, foldKey };
+  };
+  if (!agent && cluster.pods) {
+    const set = sets.find((each) => each.component === "agent" && expectsPod(each, node));
+    if (set) {
+      return noAgent(
+        `${node.name} has no agent pod, so nothing keeps its labels up to date.`,
+        `The DaemonSet's Events say why. Run: kubectl -n ${set.namespace} describe daemonset ${set.name}`,
+        "no pod",
+      );
+    }
+    const wasInPod = typeof summary.health === "object" && summary.health.inPod;
+    if (wasInPod || !shouldReport(sets, node)) {
+      return noAgent(
+        `The agent that labelled ${node.name} no longer runs there, so its labels may be out of date.`,
+        `Let the agents' DaemonSet select the node, or remove its labels. Run: hwlabel cleanup --node ${node.name}`,
+        "left behind",
+      );
+    }
+  }
+  if (summary.hasAgent) return undefined;
+  return noAgent(
+    `No agent has reported from ${node.name}, so its devices are unknown.`,
+    agent ? readLog(agent) : "Install hwlabel or start an agent there. If one runs, read its log.",
+    "no report",
   );
 }
 
-export function notReady({ component, namespace, name, node, notReady, hasLog }: ComponentPod): Problem[] {
-  if (!notReady) return [];
-  const message = `The ${component} pod ${name}${node ? ` on ${node}` : ""} is not ready: ${notReady}.`;
-  const remedy = `Run: kubectl -n ${namespace} ${hasLog ? "logs" : "describe pod"} ${name}`;
-  return [{ kind: "not-ready", node, namespace, pod: name, message, remedy, foldKey: `${component} ${notReady}` }];
-}
-
-function staleNode({ name }: NodeFacts): Problem {
-  const message = `${name} is unreachable, so what it last reported may be out of date.`;
-  return { kind: "stale", node: name, message, remedy: `Check the machine, and run: kubectl describe node ${name}` };
-}
-
-function missingComponents(
-  cluster: Cluster,
-  sets: readonly ComponentSet[],
-  { node, summary, pods }: NodeState,
-): Problem[] {
-  const podOf = (component: string) => pods.find((pod) => pod.component === component);
-  const problems = sets
-    .filter((set) => cluster.pods && set.lacksPods && !podOf(set.component) && shouldRunOn(set, node))
-    .map(({ component, namespace, name }): Problem => {
-      const isPlugin = component === "plugin";
-      const effect = isPlugin ? "it hands out no devices" : "nothing keeps its labels up to date";
-      return {
-        kind: isPlugin ? "no-plugin" : "no-agent",
-        node: node.name,
-        message: `${node.name} has no ${component} pod, so ${effect}.`,
-        remedy: `The DaemonSet's Events say why. Run: kubectl -n ${namespace} describe daemonset ${name}`,
-        foldKey: "no pod",
-      };
-    });
-  if (summary.hasAgent || !shouldReport(sets, node) || problems.some(({ kind }) => kind === "no-agent"))
-    return problems;
-  const agent = podOf("agent");
-  const remedy = agent
-    ? `Run: kubectl -n ${agent.namespace} ${agent.hasLog ? "logs" : "describe pod"} ${agent.name}`
-    : "Install hwlabel or start an agent there. If one runs, read its log.";
-  const message = `No agent has reported from ${node.name}, so its devices are unknown.`;
-  return [{ kind: "no-agent", node: node.name, message, remedy }, ...problems];
+function agentProblems({ node, summary, agent }: NodeState): Problem[] {
+  const { health, hasAgent, lostLabel } = summary;
+  const remedy = agent ? readLog(agent) : "Read the agent's log on that node.";
+  if (health === "absent" && hasAgent) {
+    const message = `The agent on ${node.name} has not said that all is well: the Node has no ${HEALTH}.`;
+    const upgrade = "Upgrade the agent if it is older than 0.2.0, and otherwise read its log.";
+    return [{ kind: "no-report", node: node.name, message, remedy: upgrade, foldKey: "agent" }];
+  }
+  // One that cannot be read is a `bad-annotation`.
+  if (typeof health === "string") return [];
+  const problems = health.problems.map(
+    ({ cause, message }): Problem => ({
+      kind: FREEZING_CAUSES.includes(cause) ? "frozen" : "degraded",
+      node: node.name,
+      message: sentence(`The agent on ${node.name} says: ${message}`),
+      remedy,
+      foldKey: `agent ${cause}`,
+    }),
+  );
+  if (!lostLabel) return problems;
+  const message = `The label ${lostLabel} was removed from ${node.name}, and its agent has not put it back.`;
+  return [...problems, { kind: "drift", node: node.name, message, remedy }];
 }
 
 function badAnnotation({ name }: NodeFacts, { key, state }: NodeSummary["badAnnotations"][number]): Problem {
-  const [what, remedy] =
-    state === "newer"
-      ? ["from a newer hwlabel", "Upgrade this command."]
-      : ["damaged", `Remove it, and hwlabel writes it again. Run: kubectl annotate node ${name} ${key}-`];
-  const message = `The annotation ${key} of ${name} is ${what}.`;
-  return { kind: "bad-annotation", node: name, message, remedy, foldKey: `${key} ${state}` };
+  const problem = { kind: "bad-annotation", node: name, foldKey: `${key} ${state}` } as const;
+  if (state === "newer") {
+    const message = `The annotation ${key} of ${name} is from a newer hwlabel.`;
+    return { ...problem, message, remedy: "Upgrade this command." };
+  }
+  const remedy = `Remove it, and hwlabel writes it again. Run: kubectl annotate node ${name} ${key}-`;
+  return { ...problem, message: `The annotation ${key} of ${name} is damaged.`, remedy };
 }
 
 function missingDevice(node: NodeFacts, { name, expected, present, departures: [last] }: UnmetExpectation): Problem {
@@ -107,70 +126,4 @@ function missingDevice(node: NodeFacts, { name, expected, present, departures: [
     remedy: "Plug it in, or change `expect`. `hwlabel devices --missing` lists what was last there.",
     foldKey: name,
   };
-}
-
-const nodesWithSlices = perCluster(({ prefix, resourceslices }) => {
-  const own = [...(resourceslices?.values() ?? [])].filter(({ driver }) => driver === prefix);
-  return new Set(own.map(({ nodeName }) => nodeName));
-});
-
-/** What the plugin offers, but the scheduler cannot see. */
-function notOffered(cluster: Cluster, { node, pods }: NodeState): Problem[] {
-  const plugin = pods.find(({ component }) => component === "plugin");
-  const servesDra = plugin?.servesDra || node.allocations?.api === "dra";
-  if (plugin?.notReady || (servesDra && !cluster.resourceslices)) return [];
-  const remedy = plugin
-    ? `If this lasts more than 30 s, run: kubectl -n ${plugin.namespace} logs ${plugin.name}`
-    : `Check that the plugin runs there. If you removed it, run: kubectl annotate node ${node.name} ${ALLOCATIONS}-`;
-  const problem = { kind: "not-offered", node: node.name, remedy } as const;
-  // A plugin with no device still publishes an empty slice.
-  if (servesDra && !nodesWithSlices(cluster).has(node.name))
-    return [{ ...problem, message: `${node.name} has no ResourceSlice, so no claim can get a device there.` }];
-
-  const usable = new Set(node.allocations?.devices.flatMap(({ name, problem }) => (problem ? [] : name)));
-  for (const { name, offered } of usable.size > 0 ? schedulableOn(cluster, node) : []) if (offered) usable.delete(name);
-  const place = servesDra ? "its ResourceSlices list" : "its kubelet reports";
-  return [...usable].map((name) => ({
-    ...problem,
-    name,
-    message: `The plugin on ${node.name} has a usable ${name}, but ${place} none.`,
-    foldKey: name,
-  }));
-}
-
-// How much of each name a node offers, and how much of that is held. Both count shares.
-
-export interface OfferCount {
-  readonly name: string;
-  readonly offered: number;
-  readonly held: number;
-}
-
-/** The plugin's own account if it gives one, or else the scheduler's. A name may come several times. */
-export function offersOn(cluster: Cluster, node: NodeFacts): OfferCount[] {
-  if (!node.allocations) return schedulableOn(cluster, node);
-  const { offers, devices } = node.allocations;
-  return [
-    ...offers.map((name) => ({ name, offered: 0, held: 0 })),
-    ...devices.map(({ name, shares, held, problem }) => ({ name, offered: problem ? 0 : shares, held })),
-  ];
-}
-
-/** What the scheduler sees: the Node's allocatable resources, and the devices in its ResourceSlices. */
-export function schedulableOn(cluster: Cluster, node: NodeFacts): OfferCount[] {
-  const resources = Object.entries(node.allocatable)
-    .filter(([key]) => key.startsWith(`${cluster.prefix}/`))
-    .map(([key, offered]) => ({
-      name: key.slice(cluster.prefix.length + 1),
-      offered,
-      held: assignedPodsOn(cluster, node).reduce((sum, { pod }) => sum + (pod.needs.requests[key] ?? 0), 0),
-    }));
-  const published = (publishedIn(cluster).get(node.name) ?? [])
-    .filter(({ driver }) => driver === cluster.prefix)
-    .map(({ id, attributes }) => ({
-      name: attributes?.name?.string ?? "",
-      offered: 1,
-      held: Number(holdersIn(cluster).has(id)),
-    }));
-  return [...resources, ...published];
 }

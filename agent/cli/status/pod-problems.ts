@@ -13,10 +13,9 @@ import { sortedUnique } from "../../core/text/compare.ts";
 import { explainLoss } from "../why/bound.ts";
 import type { Finding } from "../why/finding.ts";
 import { usesPlugin } from "../why/missing-resources.ts";
-import { USER_NAMESPACE } from "../why/pod-status.ts";
 import { diagnoseWaiting, needsDevice } from "../why/waiting.ts";
 import type { Problem } from "./problem.ts";
-import type { StatusInput } from "./read.ts";
+import type { FailingPod, StatusInput } from "./read.ts";
 
 const KIND_OF_LOSS: Record<Loss["state"], Problem["kind"]> = {
   left: "device-left",
@@ -28,16 +27,27 @@ const KIND_OF_LOSS: Record<Loss["state"], Problem["kind"]> = {
 // A diagnosis looks at every node. This allows 20 in a cluster of 5,000 Nodes, and 1,000 in one of 100.
 const MAX_NODES_VISITED = 100_000;
 
-export function boundPodProblems({ cluster, chosen, inUserNamespace }: StatusInput): Problem[] {
+/** At most one problem for each pod. A lost device comes first, since it is also why a container cannot start. */
+export function podProblems(input: StatusInput): Problem[] {
+  const problems = [...lostDevices(input), ...failingPods(input), ...waitingPods(input)];
+  const seen = new Set<string>();
+  return problems.filter(({ namespace, pod }) => {
+    const key = `${namespace}/${pod}`;
+    const isFirst = !seen.has(key);
+    seen.add(key);
+    return isFirst;
+  });
+}
+
+function lostDevices({ cluster, chosen }: StatusInput): Problem[] {
   const problems: Problem[] = [];
-  const isChosen = ({ nodeName = "" }: PodFacts): boolean => chosen?.has(nodeName) ?? true;
   for (const pod of cluster.pods?.values() ?? []) {
     const node = cluster.nodes.get(pod.nodeName ?? "");
-    const problem = node && !pod.terminating && isChosen(pod) && lostDevice(cluster, pod, node);
+    if (!node || pod.terminating || (chosen && !chosen.has(node.name))) continue;
+    const problem = lostDevice(cluster, pod, node);
     if (problem) problems.push(problem);
   }
-  const cannotStart = inUserNamespace.filter((pod) => isChosen(pod) && usesPlugin(cluster, pod));
-  return [...problems, ...cannotStart.map((pod) => podProblem("pod-waiting", pod, USER_NAMESPACE, "user-namespace"))];
+  return problems;
 }
 
 function lostDevice(cluster: Cluster, pod: PodFacts, node: NodeFacts): Problem | undefined {
@@ -48,30 +58,56 @@ function lostDevice(cluster: Cluster, pod: PodFacts, node: NodeFacts): Problem |
   return podProblem("device-left", pod, { message: `${node.name} has no ${path}, which the pod mounts.` }, "host-path");
 }
 
+function failingPods({ cluster, chosen, failing }: StatusInput): Problem[] {
+  const isReplaced = replacementCheck(cluster, failing);
+  return failing
+    .filter(({ pod }) => usesPlugin(cluster, pod) && (chosen?.has(pod.nodeName ?? "") ?? true))
+    .filter(({ pod, finished }) => !(finished && isReplaced(pod)))
+    .map(({ pod, finding }) => {
+      const kind = finding.cause === "user-namespace" ? "pod-waiting" : "pod-failing";
+      return podProblem(kind, pod, finding, `${finding.cause} ${devicesOf(cluster, pod)}`);
+    });
+}
+
+/** A controller leaves a failed pod behind. That is no problem once its workload has a pod that could start. */
+function replacementCheck({ pods }: Cluster, failing: readonly FailingPod[]): (pod: PodFacts) => boolean {
+  const workloadKey = ({ namespace, origin }: PodFacts): string => `${namespace}/${origin.workload}`;
+  const unstarted = new Set(failing.map(({ pod }) => pod));
+  const started = new Set<string>();
+  for (const pod of pods?.values() ?? []) {
+    if (pod.origin.workload && pod.nodeName && !pod.terminating && !unstarted.has(pod)) started.add(workloadKey(pod));
+  }
+  return (pod) => started.has(workloadKey(pod));
+}
+
 /** With --node or -l, a waiting pod counts if it could run on a chosen node that had its device. */
-export function waitingPodProblems({ cluster, chosen, unscheduled }: StatusInput): Problem[] {
+function waitingPods({ cluster, chosen, unscheduled }: StatusInput): Problem[] {
   const mayUseChosen = perQuery(
     (_, placement: Placement) => !chosen || nodesFitting(cluster, placement).some(({ name }) => chosen.has(name)),
   );
   const diagnoses = new Map<string, Finding | undefined>();
   return unscheduled
-    .filter((pod) => needsDevice(cluster, pod))
-    .filter(({ needs }) => mayUseChosen(cluster, withoutHardware(needs.placement, isHardwareIn(cluster))))
-    .flatMap((pod): Problem[] => {
+    .filter(({ pod }) => needsDevice(cluster, pod))
+    .filter(({ pod }) => mayUseChosen(cluster, withoutHardware(pod.needs.placement, isHardwareIn(cluster))))
+    .flatMap(({ pod, schedulerSaid }): Problem[] => {
       const devices = devicesOf(cluster, pod);
       // Replicas wait for the same reason.
       const claims = pod.deviceClaims.map(({ claim, template }) => template ?? claim);
-      const key = JSON.stringify([pod.origin.owner ?? pod.uid, pod.needs, pod.volumeClaims, claims]);
+      const key = JSON.stringify([pod.origin.owner ?? pod.uid, pod.needs, pod.volumeClaims, claims, schedulerSaid]);
       if (!diagnoses.has(key)) {
         if (diagnoses.size * cluster.nodes.size >= MAX_NODES_VISITED)
           return [podProblem("pod-waiting", pod, { message: `It needs ${devices}, and has no node yet.` }, devices)];
-        const [finding] = diagnoseWaiting(cluster, pod).filter(({ cause }) => cause !== "scheduler");
-        diagnoses.set(key, finding);
+        diagnoses.set(key, mainCause(cluster, pod, schedulerSaid));
       }
-      // With no other finding, a node has its device and could run it.
       const finding = diagnoses.get(key);
       return finding ? [podProblem("pod-waiting", pod, finding, `${finding.cause} ${devices}`)] : [];
     });
+}
+
+/** Undefined only if a node could run the pod, and the scheduler has not refused it. Such a pod is merely new. */
+function mainCause(cluster: Cluster, pod: PodFacts, schedulerSaid: string | undefined): Finding | undefined {
+  const findings = diagnoseWaiting(cluster, pod, schedulerSaid);
+  return findings.find(({ cause }) => cause !== "scheduler") ?? (schedulerSaid ? findings[0] : undefined);
 }
 
 /** The labels, resources and DeviceClasses that a pod asks for. */

@@ -1,12 +1,14 @@
 import { append } from "../../core/scheduling/cluster/cluster.ts";
 import { describeNodes } from "../../core/scheduling/cluster/node-facts.ts";
 import { compareText } from "../../core/text/compare.ts";
-import type { ComponentPod } from "./components.ts";
+import { shortened } from "../why/finding.ts";
+import { type ComponentPod, notReady } from "./components.ts";
 import { badRules, unmatchedRules } from "./device-rules.ts";
-import { type NodeState, nodeProblems, notReady, offersOn, shouldReport } from "./node-problems.ts";
-import { boundPodProblems, waitingPodProblems } from "./pod-problems.ts";
+import { judgeNode } from "./node-problems.ts";
+import { hidesDevices, offersOn } from "./plugin-problems.ts";
+import { podProblems } from "./pod-problems.ts";
 import { PROBLEM_KINDS, type Problem, unreadable } from "./problem.ts";
-import type { StatusInput } from "./read.ts";
+import type { NodeState, StatusInput } from "./read.ts";
 
 export interface StatusReport {
   /** `expected` counts the nodes that should report, and any other that does. */
@@ -27,6 +29,13 @@ export interface NameTotals {
   held?: number;
 }
 
+const NO_AGENTS: Problem = {
+  kind: "no-agent",
+  message: "No node has an agent or should have one, so nothing was checked.",
+  remedy: "Install hwlabel, or check the nodeSelector and tolerations of its DaemonSet.",
+};
+
+/** There is no problem only if at least one agent says that all is well, and so does every other that should report. */
 export function statusReport(input: StatusInput): StatusReport {
   const { cluster, summaries, chosen, componentSets, componentPods, rules } = input;
   // Without the Nodes, every pod would seem to lack its device.
@@ -36,34 +45,36 @@ export function statusReport(input: StatusInput): StatusReport {
   }
   const podsByNode = new Map<string | undefined, ComponentPod[]>();
   for (const pod of componentPods) append(podsByNode, pod.node, pod);
-  const states = [...cluster.nodes.values()].flatMap((node): NodeState[] => {
+  const states: NodeState[] = [];
+  for (const node of cluster.nodes.values()) {
     const summary = summaries.get(node.name);
-    return summary && (chosen?.has(node.name) ?? true)
-      ? [{ node, summary, pods: podsByNode.get(node.name) ?? [] }]
-      : [];
-  });
+    if (!summary || (chosen && !chosen.has(node.name))) continue;
+    const pods = podsByNode.get(node.name) ?? [];
+    const podOf = (wanted: string) => pods.find(({ component }) => component === wanted);
+    states.push({ node, summary, pods, agent: podOf("agent"), plugin: podOf("plugin") });
+  }
 
-  const perNode = states.map((state) => nodeProblems(cluster, componentSets, state));
+  const verdicts = states.map((state) => judgeNode(cluster, componentSets, state));
+  const nodes = {
+    total: states.length,
+    expected: verdicts.filter(({ expected }) => expected).length,
+    reporting: verdicts.filter(({ reporting }) => reporting).length,
+  };
   const problems = [
     ...input.forbidden.map(unreadable),
-    ...perNode.flat(),
+    ...(nodes.expected === 0 ? [NO_AGENTS] : []),
+    ...verdicts.flatMap((verdict) => verdict.problems),
     ...(chosen ? [] : (podsByNode.get(undefined) ?? []).flatMap(notReady)),
     ...(rules ? badRules(rules) : []),
     ...(rules && !chosen ? unmatchedRules(rules, summaries.values()) : []),
-    ...boundPodProblems(input),
-    ...waitingPodProblems(input),
+    ...podProblems(input),
   ].sort((a, b) => PROBLEM_KINDS.indexOf(a.kind) - PROBLEM_KINDS.indexOf(b.kind));
-
-  const isReporting = ({ summary, pods }: NodeState, index: number): boolean =>
-    summary.hasAgent &&
-    !pods.some(({ component, notReady }) => component === "agent" && notReady) &&
-    !perNode[index]?.some(({ kind }) => kind === "stale" || kind === "no-agent");
-  const nodes = {
-    total: states.length,
-    expected: states.filter(({ node, summary }) => summary.hasAgent || shouldReport(componentSets, node)).length,
-    reporting: states.filter(isReporting).length,
+  return {
+    nodes,
+    names: totalsByName(input, states),
+    notes: notesOn(input, states),
+    problems: problems.map(shortened),
   };
-  return { nodes, names: totalsByName(input, states), notes: notesOn(input, states), problems };
 }
 
 function totalsByName({ cluster }: StatusInput, states: readonly NodeState[]): NameTotals[] {
@@ -89,14 +100,13 @@ function totalsByName({ cluster }: StatusInput, states: readonly NodeState[]): N
 }
 
 function notesOn({ cluster, rules }: StatusInput, states: readonly NodeState[]): string[] {
-  const hasPlugin = ({ node, pods }: NodeState): boolean =>
-    pods.some(({ component, notReady }) => component === "plugin" && !notReady) ||
-    offersOn(cluster, node).some(({ offered }) => offered > 0);
-  const silent = states.filter((state) => !state.node.allocations && hasPlugin(state)).map(({ node }) => node);
-  const cutShort = states.filter(({ node }) => node.allocations?.omitted).map(({ node }) => node);
+  const hidden = states.filter((state) => hidesDevices(cluster, state)).map(({ node }) => node);
+  const cutShort = states
+    .filter(({ node }) => node.allocations?.omitted && node.allocations.offers.length > 0)
+    .map(({ node }) => node);
   return [
-    silent.length > 0 &&
-      `Unusable and replugged devices cannot be seen on ${describeNodes(silent)}: the plugin writes no hwlabel/allocations there.`,
+    hidden.length > 0 &&
+      `The plugin's devices cannot be seen on ${describeNodes(hidden)}: deviceAnnotation is off there.`,
     cutShort.length > 0 && `hwlabel/allocations had no room for every device and holder on ${describeNodes(cutShort)}.`,
     rules?.withConfig === false && "The agents' config was not read, so a DeviceRule may clash with it unseen.",
   ].filter((note) => typeof note === "string");

@@ -1,3 +1,4 @@
+import { groupBy } from "../../core/inventory/fold.ts";
 import { connectToCluster } from "../../core/kube/client.ts";
 import type { ClusterChoice } from "../../core/kube/kubeconfig/cluster-access.ts";
 import { findPods, parseReference } from "../../core/kube/requests.ts";
@@ -10,7 +11,7 @@ import { ClusterReader } from "../cluster-reader.ts";
 import type { Host } from "../host.ts";
 import { structured } from "../printing/structured.ts";
 import { diagnose } from "./diagnose.ts";
-import type { Finding } from "./finding.ts";
+import { type Finding, shortened } from "./finding.ts";
 import { diagnoseWithoutNodes, isStuckOnNode, type PodEvent } from "./pod-status.ts";
 
 interface WhyOptions extends ClusterChoice {
@@ -29,6 +30,7 @@ interface Report {
 }
 
 const MAX_FINDINGS_SHOWN = 10;
+const MAX_PODS_NAMED = 3;
 
 export async function why(target: string, options: WhyOptions, host: Host): Promise<void> {
   const reference = parseReference(target);
@@ -43,7 +45,9 @@ export async function why(target: string, options: WhyOptions, host: Host): Prom
       reportOn(pod, cluster ? diagnose(pod, cluster, events) : diagnoseWithoutNodes(pod, events, options.prefix)),
     );
     const data = reference.resource === "pods" ? reports[0] : { items: reports };
-    host.print(options.output === "table" ? reports.map(asText).join("\n") : structured(data, options.output));
+    host.print(
+      options.output === "table" ? foldAlike(reports).map(asText).join("\n") : structured(data, options.output),
+    );
   } finally {
     client.close();
   }
@@ -73,13 +77,33 @@ function readEvents(reader: ClusterReader, namespace: string, pods: readonly Pod
 function reportOn(pod: Pod, findings: readonly Finding[]): Report {
   const { namespace, name, deletionTimestamp } = pod.metadata;
   const phase = deletionTimestamp ? "Terminating" : (pod.status?.phase ?? "Pending");
-  return { namespace, name, phase, node: pod.spec.nodeName, cause: findings[0]?.cause, findings };
+  return {
+    namespace,
+    name,
+    phase,
+    node: pod.spec.nodeName,
+    cause: findings[0]?.cause,
+    findings: findings.map(shortened),
+  };
 }
 
-function asText({ name, phase, node, findings }: Report): string {
+/** Groups the pods of which the same is said. Their Events differ in times and IDs, so only the first pod's are shown. */
+function foldAlike(reports: readonly Report[]): Report[][] {
+  const keyOf = ({ phase, node, findings }: Report): string => {
+    const messages = findings.map(({ cause, message }) => (cause === "event" ? cause : message));
+    return JSON.stringify([phase, node, messages]);
+  };
+  return [...groupBy(reports, keyOf).values()];
+}
+
+function asText(alike: readonly Report[]): string {
+  const [{ name, phase, node, findings }] = alike as [Report];
+  const state = `${phase}${node ? ` on ${node}` : ""}`;
+  const names = alike.slice(0, MAX_PODS_NAMED).map((report) => report.name);
+  const more = alike.length > names.length ? ` and ${alike.length - names.length} more` : "";
   const shown = findings.slice(0, MAX_FINDINGS_SHOWN);
   const lines = [
-    `pod/${name} is ${phase}${node ? ` on ${node}` : ""}.`,
+    alike.length === 1 ? `pod/${name} is ${state}.` : `${alike.length} pods are ${state}: ${names.join(", ")}${more}.`,
     ...shown.flatMap(({ message, remedy }) => (remedy ? [`  ${message}`, `  ${remedy}`] : [`  ${message}`])),
     ...(shown.length < findings.length ? [`  And ${findings.length - shown.length} more; -o yaml shows all.`] : []),
   ];

@@ -14,7 +14,12 @@ export type Cause =
   | "device-left"
   | "device-replaced"
   | "device-unusable"
+  | "unguarded"
+  | "no-device-in-container"
+  | "device-in-doubt"
   | "user-namespace"
+  | "privileged"
+  | "not-admitted"
   | "kubelet"
   | "event"
   | "was-there"
@@ -27,6 +32,15 @@ export type Cause =
 
 export interface Finding extends Omit<Blocker, "cause"> {
   readonly cause: Cause;
+}
+
+// A message may quote an annotation or an Event, which can be of any length.
+const MAX_TEXT_LENGTH = 1000;
+
+/** A finding or a problem whose texts fit on a screen. */
+export function shortened<Item extends Pick<Finding, "message" | "remedy">>(item: Item): Item {
+  const cut = (text: string): string => (text.length > MAX_TEXT_LENGTH ? `${text.slice(0, MAX_TEXT_LENGTH)}...` : text);
+  return { ...item, message: cut(item.message), remedy: item.remedy && cut(item.remedy) };
 }
 
 export function nodesWhere({ nodes }: Cluster, test: (node: NodeFacts) => unknown): NodeFacts[] {

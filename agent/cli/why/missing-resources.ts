@@ -52,7 +52,8 @@ export function requestedResources(cluster: Cluster, pod: PodFacts): RequestedRe
 
 /** Whether a pod asks hwlabel's plugin for a device, by a resource or by a claim. */
 export function usesPlugin(cluster: Cluster, pod: PodFacts): boolean {
-  const requests = pendingClaimsOf(cluster, pod).flatMap(({ requests = [] }) => requests);
+  const made = pod.deviceClaims.map(({ claim }) => cluster.resourceclaims?.get(`${pod.namespace}/${claim}`));
+  const requests = [...made, ...pendingClaimsOf(cluster, pod)].flatMap((claim) => claim?.requests ?? []);
   return (
     Object.keys(pod.needs.requests).some((name) => isOwnResource(cluster, name)) ||
     requests.some(({ deviceClass }) => isOwnClass(cluster, deviceClass))

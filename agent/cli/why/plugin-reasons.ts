@@ -1,5 +1,11 @@
 // Why a device that is plugged in is not on offer, in the plugin's own words from `hwlabel/allocations`.
-import type { DeviceProblem, ProblemCause, ReportedDevice } from "../../core/inventory/allocations.ts";
+import type {
+  DeviceHolder,
+  DeviceProblem,
+  HolderCause,
+  ProblemCause,
+  ReportedDevice,
+} from "../../core/inventory/allocations.ts";
 import type { NodeFacts } from "../../core/scheduling/cluster/node-facts.ts";
 import type { DeviceMatcher } from "../../core/scheduling/loss/device-matcher.ts";
 import { type Finding, sentence } from "./finding.ts";
@@ -16,6 +22,9 @@ export interface PluginRequest {
   readonly wanted: DeviceMatcher;
 }
 
+const ENABLE_CDI =
+  "Use a container runtime with CDI (containerd 1.7 needs enable_cdi = true), or set plugin.api=device-plugin.";
+
 const REMEDIES: Partial<Record<ProblemCause, string>> = {
   unmatched: "Correct the rule or the offer, or delete the pods that hold the device.",
   blocked: "Authorize the device on that node, for example in USBGuard.",
@@ -25,8 +34,52 @@ const REMEDIES: Partial<Record<ProblemCause, string>> = {
   "write-failed": "Check that the node's /run and kubelet folder have room, and are writable.",
   conflict: "Delete the pods that still hold it.",
   unconfirmed: "Plug in every device of this name, or delete the pods that hold one.",
-  "no-cdi": "Use a container runtime with CDI, or set plugin.api=device-plugin.",
+  "no-cdi": ENABLE_CDI,
+  withheld: "Run the plugin with the chart's own securityContext and hostPID, and read its log.",
 };
+
+/** How a problem with a running container is told, by the cause that the plugin gives. */
+const HOLDER_PROBLEMS = {
+  unguarded: {
+    cause: "unguarded",
+    state: "could reach another device if its own were unplugged",
+    remedy: "Recreate the pod.",
+  },
+  "no-device-in-container": {
+    cause: "no-device-in-container",
+    state: "runs without its device",
+    remedy: `${ENABLE_CDI} Then recreate the pod.`,
+  },
+  other: {
+    cause: "device-in-doubt",
+    state: "has a problem with its device",
+    remedy: "Read the log of the plugin's pod on that node.",
+  },
+} as const;
+
+interface HolderFinding extends Finding {
+  readonly cause: (typeof HOLDER_PROBLEMS)[HolderCause]["cause"];
+  readonly remedy: string;
+  /** The name that the device is offered under. */
+  readonly name: string;
+  readonly holder: DeviceHolder;
+}
+
+/** The running containers on a node of which the plugin says that something is wrong. */
+export function holderProblemsOn(node: NodeFacts): HolderFinding[] {
+  const findings: HolderFinding[] = [];
+  for (const { name, holders } of node.allocations?.devices ?? []) {
+    for (const holder of holders) {
+      if (!holder.problem) continue;
+      const { cause, state, remedy } = HOLDER_PROBLEMS[holder.problem.cause];
+      const message = sentence(
+        `Its container ${holder.container}, which holds ${name}, ${state}: ${holder.problem.message}`,
+      );
+      findings.push({ cause, message, remedy, name, holder });
+    }
+  }
+  return findings;
+}
 
 /** The devices that are plugged into a node, and that its plugin cannot hand out. */
 export function unusableOn(node: NodeFacts): { device: ReportedDevice; message: string; remedy: string }[] {

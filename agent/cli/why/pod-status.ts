@@ -14,15 +14,102 @@ export type PodEvent = Stored<k8s.CoreV1Event>;
 const MAX_EVENTS = 3;
 const STARTING = ["ContainerCreating", "PodInitializing"];
 
-export const USER_NAMESPACE = {
+/** Reasons for a container not to run that have nothing to do with a device. Any other reason may have. */
+const UNRELATED_REASONS = [
+  ...STARTING,
+  "ErrImagePull",
+  "ErrImageNeverPull",
+  "ImagePullBackOff",
+  "ImageInspectError",
+  "InvalidImageName",
+  // Why it crashed is in its last state.
+  "CrashLoopBackOff",
+];
+const UNRELATED_MESSAGES = /(secret|configmap) ".*" not found|couldn't find key|runAsNonRoot/i;
+
+/** How containerd and Docker mark a container whose program never ran. */
+const NEVER_RAN = ["StartError", "ContainerCannotRun"];
+
+/** The kubelet's reasons for refusing a pod a device: its plugin gave none, or an extended resource has run out. */
+const NOT_ADMITTED = /^(UnexpectedAdmissionError|OutOf.+\/.+)$/;
+
+// CRI-O's words.
+const PRIVILEGED_CLASH = "privileged container was configured with a device container path that already exists";
+
+const USER_NAMESPACE: Finding = {
   cause: "user-namespace",
   message: "It has `hostUsers: false`, and the container runtime cannot create a device file in a user namespace.",
   remedy: "Remove `hostUsers: false`. The pod can still be non-root and restricted.",
-} as const satisfies Finding;
+};
 
-export function waitsInUserNamespace(pod: Pod): boolean {
-  const isRunning = containersOf(pod).length > 0 && containersOf(pod).every(({ state }) => state?.running);
-  return pod.spec.hostUsers === false && pod.status?.phase !== "Succeeded" && !isRunning;
+/**
+ * Why a pod cannot start, unless the reason is known to have nothing to do with a device. It is worded for a pod that
+ * has a device from the plugin.
+ */
+export function startFailureOf(pod: Pod): Finding | undefined {
+  const { reason = "", message } = pod.status ?? {};
+  if (NOT_ADMITTED.test(reason)) {
+    return {
+      cause: "not-admitted",
+      message: `The kubelet refused it with ${reason}: ${message}`,
+      remedy:
+        "A refused pod never starts. Once the plugin offers the device, delete it, and recreate it if it has no controller.",
+    };
+  }
+  if (waitsInUserNamespace(pod)) return USER_NAMESPACE;
+  const errors = containerErrorsOf(pod);
+  const clash = errors.find((error) => error.message?.includes(PRIVILEGED_CLASH));
+  if (clash) {
+    return {
+      cause: "privileged",
+      message: `Its container ${clash.container} is privileged, and CRI-O refuses that if one of its device paths exists on the host.`,
+      remedy: "Remove `privileged: true`. The container needs no privilege to open its device.",
+    };
+  }
+  const error = errors.find(
+    ({ reason, message = "" }) => !UNRELATED_REASONS.includes(reason) && !UNRELATED_MESSAGES.test(message),
+  );
+  return error && quoteContainer(error);
+}
+
+/** The runtime binds the host's own file in place of making one, which works for /dev/net/tun as its path is the same. */
+function waitsInUserNamespace(pod: Pod): boolean {
+  if (pod.spec.hostUsers !== false || isFinished(pod)) return false;
+  const { needs, deviceClaims } = podFactsOf(pod);
+  const resources = Object.keys(needs.requests).filter(isExtended);
+  if (deviceClaims.length === 0 && resources.every((name) => name.endsWith("/tun"))) return false;
+  return !containersOf(pod).some(({ state }) => state?.running) || containerErrorsOf(pod).length > 0;
+}
+
+interface ContainerError {
+  readonly container: string;
+  readonly reason: string;
+  readonly message?: string;
+}
+
+function containerErrorsOf(pod: Pod): ContainerError[] {
+  const errors: ContainerError[] = [];
+  for (const { name: container, state, lastState } of containersOf(pod)) {
+    const waiting = state?.waiting;
+    const ended = waiting ? lastState?.terminated : state?.terminated;
+    if (waiting?.reason && !STARTING.includes(waiting.reason))
+      errors.push({ container, reason: waiting.reason, message: waiting.message });
+    if (ended?.reason && NEVER_RAN.includes(ended.reason))
+      errors.push({ container, reason: ended.reason, message: ended.message });
+  }
+  return errors;
+}
+
+function quoteContainer({ container, reason, message }: ContainerError): Finding {
+  return { cause: "kubelet", message: `Its container ${container} is in ${reason}${message ? `: ${message}` : "."}` };
+}
+
+/** Whether a message of the scheduler's, the kubelet's or the runtime's is about a resource, claim or file of hwlabel's. */
+export function namesDevice(message: string, prefix: string): boolean {
+  return (
+    message.includes(prefix) ||
+    /\ballocate all claims|\bresourceclaim|\bdynamic resources|\bCDI\b|\/sys\/dev\//i.test(message)
+  );
 }
 
 export function schedulerMessageOf({ status }: Pod): string | undefined {
@@ -42,12 +129,7 @@ export function isStuckOnNode(pod: Pod): boolean {
 
 /** Why its containers do not run. A plugin's error reaches the user in one of these two places. */
 export function quoteKubelet(pod: Pod, events: readonly PodEvent[]): Finding[] {
-  const waiting = containersOf(pod).flatMap(({ name, state }): Finding[] => {
-    const { reason = "", message } = state?.waiting ?? {};
-    if (!reason || STARTING.includes(reason)) return [];
-    return [{ cause: "kubelet", message: `Its container ${name} is in ${reason}${message ? `: ${message}` : "."}` }];
-  });
-  return [...waiting, ...quoteEvents(pod, events)];
+  return [...containerErrorsOf(pod).map(quoteContainer), ...quoteEvents(pod, events)];
 }
 
 /** For a user who may not list Nodes. */
@@ -60,10 +142,11 @@ export function diagnoseWithoutNodes(pod: Pod, events: readonly PodEvent[] | und
     ...deviceClaims.map(({ claim, template }) => (claim ? `the claim ${claim}` : `a claim from ${template}`)),
   ]);
   const findings: Finding[] = [];
-  if (isFinished(pod))
+  const failure = Object.keys(needs.requests).some(isOwn) ? startFailureOf(pod) : undefined;
+  if (failure && failure.cause !== "kubelet") findings.push(failure);
+  else if (isFinished(pod))
     findings.push({ cause: "finished", message: `It has finished. ${pod.status?.message ?? ""}`.trim() });
-  else if (!nodeName) findings.push(quoteScheduler(schedulerMessageOf(pod)));
-  if (waitsInUserNamespace(pod) && Object.keys(needs.requests).some(isOwn)) findings.unshift(USER_NAMESPACE);
+  if (!nodeName && !isFinished(pod)) findings.push(quoteScheduler(schedulerMessageOf(pod)));
   for (const name of unhealthy)
     findings.push({ cause: "kubelet", message: `The kubelet marks its ${name} as unhealthy.` });
 

@@ -4,6 +4,7 @@ import { isHardwareIn, nodesFitting } from "../../core/scheduling/cluster/indexe
 import { describeNodes, type NodeFacts, namesOf } from "../../core/scheduling/cluster/node-facts.ts";
 import { fits, hardwareIn, type Placement, withoutHardware } from "../../core/scheduling/cluster/placement.ts";
 import type { PodFacts } from "../../core/scheduling/cluster/pod-facts.ts";
+import { classServing } from "../../core/scheduling/cluster/pools.ts";
 import { blockersOn, unreadFor } from "../../core/scheduling/eviction.ts";
 import { findFeasibleNodes } from "../../core/scheduling/filters/feasible-nodes.ts";
 import { labelsHeld } from "../../core/scheduling/loss/loss.ts";
@@ -12,7 +13,7 @@ import { type Cause, type Finding, noAgentOn, nodesWhere } from "./finding.ts";
 import { explainMissingLabels, misspelling } from "./missing-labels.ts";
 import { missingClaims, requestedResources, usesPlugin } from "./missing-resources.ts";
 import { explainUnusable } from "./plugin-reasons.ts";
-import { quoteScheduler } from "./pod-status.ts";
+import { namesDevice, quoteScheduler } from "./pod-status.ts";
 
 /** What could keep any pod waiting, with a device or without. */
 const NON_HARDWARE_CAUSES: readonly Cause[] = ["no-room", "port-taken", "neighbours", "spread", "volume"];
@@ -47,6 +48,8 @@ export function diagnoseWaiting(cluster: Cluster, facts: PodFacts, schedulerSaid
   const isShort = judged.some(({ cause }) => cause === "held" || cause === "too-few");
   const unusable = isShort ? explainUnusable(nodesFitting(cluster, facts.needs.placement), offers) : [];
   if (judged.some(({ cause }) => !NON_HARDWARE_CAUSES.includes(cause))) return [...judged, ...unusable];
+  const leftovers = leftoverResources(cluster, facts, feasible, schedulerSaid);
+  if (leftovers.length > 0) return [...leftovers, quoteScheduler(schedulerSaid)];
   // The device may be held by a pod that this user may not list.
   if (offers.length > 0 && (unread || judged.length < blockers.length)) {
     return [quoteScheduler(schedulerSaid), ...(unread ? [unread] : blockers)];
@@ -55,7 +58,35 @@ export function diagnoseWaiting(cluster: Cluster, facts: PodFacts, schedulerSaid
     feasible.length > 0 && !unread
       ? `it fits ${describeNodes(feasible)}`
       : `the device is on ${describeNodes(candidates)}`;
-  return [quoteScheduler(schedulerSaid, `Hardware is not the cause: ${fact}. `), ...judged];
+  // The scheduler is the judge, and may know better.
+  const isBlamed =
+    namesDevice(schedulerSaid ?? "", cluster.prefix) || offers.some(({ name }) => schedulerSaid?.includes(name));
+  const preamble = isBlamed ? `As far as hwlabel can see, ${fact}. ` : `Hardware is not the cause: ${fact}. `;
+  return [quoteScheduler(schedulerSaid, preamble), ...judged];
+}
+
+/** After a switch to DRA the kubelet keeps the old resource at 0, and the scheduler of 1.34 then never asks DRA for it. */
+function leftoverResources(
+  cluster: Cluster,
+  { needs }: PodFacts,
+  nodes: readonly NodeFacts[],
+  schedulerSaid = "",
+): Finding[] {
+  return Object.keys(needs.requests).flatMap((name): Finding[] => {
+    if (!schedulerSaid.includes(`Insufficient ${name}`)) return [];
+    const listing = nodes.filter((node) => node.allocatable[name] === 0 && classServing(cluster, node, name));
+    const [first] = listing;
+    if (!first) return [];
+    const patch = JSON.stringify({ status: { capacity: { [name]: null } } });
+    return [
+      {
+        cause: "not-offered",
+        message: `${name} is still listed with a count of 0 on ${describeNodes(listing)}, so Kubernetes 1.34 does not serve it through DRA.`,
+        remedy: `Five minutes after the switch to DRA, remove it from each Node. Run: kubectl patch node ${first.name} --subresource=status -p '${patch}'`,
+        nodes: namesOf(listing),
+      },
+    ];
+  });
 }
 
 /** Keys that are not under the prefix, but close to one that is. */

@@ -4,6 +4,7 @@ import { OWNED, parseOwned } from "../labels/ownership.ts";
 import { ALLOCATIONS, parseAllocations, type ReportedDevice } from "./allocations.ts";
 import { type Departure, type Group, INVENTORY, parseInventory } from "./annotation.ts";
 import type { InventoryEntry } from "./entry.ts";
+import { HEALTH, type Health, type MissingName, parseHealth } from "./health.ts";
 
 /** What a Node's agent and plugin have published, as a reader of the cluster finds it. */
 export interface NodeReport {
@@ -12,6 +13,8 @@ export interface NodeReport {
   readonly stale: boolean;
   /** An agent has written to this Node. It may have stopped since. */
   readonly hasAgent: boolean;
+  /** The agent's word on whether it is doing its job. */
+  readonly health: Health | "absent" | "damaged" | "newer";
   readonly groups: readonly Group[];
   /** Why `groups` is incomplete, if it is. */
   readonly gap: string | undefined;
@@ -22,10 +25,7 @@ export interface NodeReport {
   readonly offered: readonly ReportedDevice[];
 }
 
-export interface UnmetExpectation {
-  readonly name: string;
-  readonly expected: number;
-  readonly present: number;
+export interface UnmetExpectation extends MissingName {
   /** The latest departures of devices with that name, at most one for each missing device. */
   readonly departures: readonly Departure[];
 }
@@ -45,21 +45,27 @@ export function reportOf(node: Node): NodeReport {
     if (name) counts.set(name, count);
   }
 
-  const unmet = [...numbers].flatMap(([key, missing]): UnmetExpectation[] => {
+  const health = parseHealth(metadata.annotations?.[HEALTH]);
+  // A shortfall is in that annotation if its label was left out at the label limit.
+  const shortfalls = typeof health === "string" ? [] : [...health.missing];
+  for (const [key, missing] of numbers) {
     const name = missingName(key);
-    if (!name) return [];
+    if (!name) continue;
     const present = counts.get(name) ?? 0;
-    const left = departures.filter(({ entry }) => entry.names?.includes(name)).slice(0, missing);
-    return [{ name, expected: present + missing, present, departures: left }];
+    shortfalls.push({ name, expected: present + missing, present });
+  }
+  const unmet = shortfalls.map(({ name, expected, present }) => {
+    const left = departures.filter(({ entry }) => entry.names?.includes(name));
+    return { name, expected, present, departures: left.slice(0, expected - present) };
   });
 
   let gap: string | undefined;
   if (typeof inventory === "string") gap = whyNoInventory(metadata, inventory);
   else if (inventory.omitted > 0) gap = `${inventory.omitted} more devices did not fit in the annotation`;
-  const hasAgent = inventory !== "absent" || metadata.annotations?.[OWNED] !== undefined;
+  const hasAgent = inventory !== "absent" || health !== "absent" || metadata.annotations?.[OWNED] !== undefined;
   const allocations = parseAllocations(metadata.annotations?.[ALLOCATIONS]);
   const offered = typeof allocations === "string" ? [] : allocations.devices;
-  return { node: metadata.name, stale: isUnreachable(node), hasAgent, groups, gap, counts, unmet, offered };
+  return { node: metadata.name, stale: isUnreachable(node), hasAgent, health, groups, gap, counts, unmet, offered };
 }
 
 /** What the plugin offers of one of the agent's entries: several, if it offers the device's interfaces apart. */

@@ -7,10 +7,10 @@ async function asJson({ kubeconfig }: Pick<ControlPlane, "kubeconfig">, ...args:
   return JSON.parse(stdout);
 }
 
-/** What `status` finds, as "KIND SUBJECT". */
+/** What `status` finds, as "KIND SUBJECT", or as "KIND" for a problem of the whole cluster. */
 export async function problemsIn(cluster: Pick<ControlPlane, "kubeconfig">): Promise<string[]> {
-  return (await asJson(cluster, "status")).problems.map(
-    ({ kind, pod, node, name }) => `${kind} ${pod ?? node ?? name}`,
+  return (await asJson(cluster, "status")).problems.map(({ kind, pod, node, name }) =>
+    [kind, pod ?? node ?? name].filter(Boolean).join(" "),
   );
 }
 

@@ -31,6 +31,40 @@ export function holder(name: string, nodeName: string, options = {}) {
   return pod(name, nodeName, { requests: { [ZIGBEE]: "1" }, status, ...options });
 }
 
+/** A pod that asks for one device, and whose container is `waiting`. */
+export function stuck(name: string, nodeName: string, waiting: object, lastState?: object) {
+  const made = holder(name, nodeName);
+  Object.assign(made.status.containerStatuses[0], { ready: false, state: { waiting }, lastState });
+  return made;
+}
+
+export const CRI_O_REFUSAL =
+  "privileged container was configured with a device container path that already exists on the host";
+
+/** A pod that the kubelet did not admit, since the plugin was away. */
+export function refused(name: string, nodeName: string, options = {}) {
+  const message =
+    "Pod was rejected: Allocate failed due to no healthy devices present; cannot allocate unhealthy devices hwlabel/zigbee, which is unexpected";
+  return holder(name, nodeName, {
+    status: { phase: "Failed", reason: "UnexpectedAdmissionError", message },
+    ...options,
+  });
+}
+
+/** One of the plugin's devices, with this problem for each of its holders. */
+export function withHolderProblem(device, cause: string) {
+  return {
+    ...device,
+    holders: device.holders.map((each) => ({ ...each, problem: { cause, message: "of a reason" } })),
+  };
+}
+
+/** Replaces what a Node's agent says of itself. With no `health`, the Node is as an agent before 0.2.0 leaves it. */
+export function withHealth(node, health?: object) {
+  node.metadata.annotations["hwlabel/health"] = health && JSON.stringify({ version: 1, problems: [], ...health });
+  return node;
+}
+
 const labelsOf = (component: string) => ({
   "app.kubernetes.io/name": "hwlabel",
   "app.kubernetes.io/component": component,

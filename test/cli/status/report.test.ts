@@ -10,8 +10,8 @@ function reportOn(nodes, waiting = []) {
   const summaries = new Map(
     nodes.map((each) => [each.metadata.name, summaryOf(each, cluster.nodes.get(each.metadata.name))]),
   );
-  const unscheduled = [...clusterOf(waiting).pods.values()];
-  const none = { componentSets: [], componentPods: [], inUserNamespace: [], forbidden: [] };
+  const unscheduled = [...clusterOf(waiting).pods.values()].map((pod) => ({ pod }));
+  const none = { componentSets: [], componentPods: [], failing: [], forbidden: [] };
   return statusReport({ cluster, summaries, unscheduled, ...none });
 }
 const times = (length: number, make) => Array.from({ length }, (_, index) => make(index));

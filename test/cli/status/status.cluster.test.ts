@@ -7,6 +7,7 @@ import {
   node,
   offered,
   pod,
+  SERVING_CLASS,
   selecting,
   slice,
   stick,
@@ -16,10 +17,20 @@ import {
 import { createMachine, useControlPlane } from "../../support/agent.ts";
 import { runHwlabel } from "../../support/product.ts";
 import { scratchFile } from "../../support/scratch.ts";
-import { componentPod, daemonSet, holder, pluginNode } from "./objects.ts";
+import {
+  CRI_O_REFUSAL,
+  componentPod,
+  daemonSet,
+  holder,
+  pluginNode,
+  refused,
+  stuck,
+  withHealth,
+  withHolderProblem,
+} from "./objects.ts";
 import { populate } from "./populate.ts";
 
-const cluster = useControlPlane();
+const cluster = useControlPlane({ featureGates: "DRAExtendedResource=true" });
 const [A, B, C] = ["a", "b", "c"].map((serial) => stick(serial));
 const requests = { [ZIGBEE]: "1" };
 
@@ -69,7 +80,7 @@ No problems found.
     });
   });
 
-  test("without a DaemonSet every Ready Linux node should report, and with one only those that it selects", async () => {
+  test("without a DaemonSet every Linux node should report, and with one only those that it selects", async () => {
     const bare = (name: string, options = {}) => node(name, { agent: false, ...options });
     const labels = { pool: "edge" };
     await populate(
@@ -80,9 +91,12 @@ No problems found.
       bare("booting", { labels, ready: false }),
       bare("windows", { labels: { "kubernetes.io/os": "windows" } }),
     );
-    expect((await status()).found).toEqual(["no-agent cloud", "no-agent edge", "no-agent tainted"]);
+    expect((await status()).found).toEqual(["stale booting", "no-agent cloud", "no-agent edge", "no-agent tainted"]);
     await populate(cluster, daemonSet("agent", { nodeSelector: labels }));
-    expect(await status()).toMatchObject({ found: ["no-agent edge"], nodes: { total: 5, expected: 2, reporting: 0 } });
+    expect(await status()).toMatchObject({
+      found: ["stale booting", "no-agent edge"],
+      nodes: { total: 5, expected: 2, reporting: 0 },
+    });
   });
 
   test("finds stale data, damaged annotations, and agents and plugins that are absent or not ready", async () => {
@@ -112,7 +126,146 @@ No problems found.
   });
 });
 
+describe("without evidence", () => {
+  test("a cluster with no Node, with one that is not ready, or with a DaemonSet that selects none fails", async () => {
+    expect((await status()).problems).toMatchObject([
+      { kind: "no-agent", message: expect.stringContaining("No node") },
+    ]);
+    await populate(cluster, node("attic", { agent: false, ready: false }));
+    expect((await status()).found).toEqual(["stale attic"]);
+    await populate(cluster, daemonSet("agent", { nodeSelector: { nowhere: "true" } }));
+    expect(await status()).toMatchObject({ nodes: { expected: 0 }, problems: [{ kind: "no-agent" }] });
+  });
+
+  test("an agent's word does not outlive its pod, or its place in the DaemonSet", async () => {
+    await populate(cluster, withHealth(node("attic"), { inPod: true }), node("by-hand"));
+    expect((await status()).found).toEqual(["no-agent attic"]);
+    await populate(cluster, componentPod("agent", "attic"));
+    expect((await status()).found).toEqual([]);
+    await populate(cluster, daemonSet("agent", { nodeSelector: { nowhere: "true" } }));
+    expect((await status()).problems).toMatchObject([{ node: "by-hand", remedy: expect.stringContaining("cleanup") }]);
+  });
+
+  test("an earlier release's annotations are read, but do not say that all is well", async () => {
+    const older = pluginNode("attic", [offered(A, { holders: ["p"] })], { report: { problems: undefined } });
+    await populate(cluster, withHealth(older), holder("p", "attic"));
+    expect(await status()).toMatchObject({
+      names: [{ name: "zigbee", devices: 1, offered: 1, held: 1 }],
+      found: ["no-report attic", "no-report attic"],
+    });
+  });
+
+  test.each(["{", '{"version":2}'])("hwlabel/owned as %s under a custom prefix is a problem", async (text) => {
+    const attic = node("attic", { devices: [A], prefix: "example.com" });
+    attic.metadata.annotations["hwlabel/owned"] = text;
+    await populate(cluster, attic);
+    expect((await status()).found).toEqual(["bad-annotation attic"]);
+  });
+
+  test("whatever a program says is wrong is a problem, also for a cause that is unknown", async () => {
+    const saying = (cause: string) => withHealth(node(cause), { problems: [{ cause, message: "so it is" }] });
+    await populate(
+      cluster,
+      ...["scan", "device-rules", "config", "future"].map(saying),
+      pluginNode("plugin", [], { report: { problems: [{ cause: "future", message: "so it is" }] } }),
+      node("unlabelled", { devices: [A], labels: { [ZIGBEE]: undefined } }),
+    );
+    const { found, problems } = await status();
+    expect(found).toEqual([
+      "frozen device-rules",
+      "frozen scan",
+      "degraded config",
+      "degraded future",
+      "degraded plugin",
+      "drift unlabelled",
+    ]);
+    expect(problems[1].message).toBe("The agent on scan says: so it is.");
+  });
+
+  test("an expected device is reported although the label limit has no room for that", async () => {
+    const machine = await createMachine(cluster);
+    onTestFinished(async () => void (await cluster.request("DELETE", `/api/v1/nodes/${machine.name}`)));
+    const rules = Array.from({ length: 128 }, (_, n) => ({ name: `a${n}`, match: { usb: "0403:6001" } }));
+    await machine.once(`--config=${scratchFile("c.json", JSON.stringify({ rules, expect: ["zigbee"] }))}`);
+    expect((await status()).found).toEqual([`frozen ${machine.name}`, `missing ${machine.name}`]);
+    expect(JSON.parse((await run(["devices", "--missing", "-o", "json"])).stdout).missing).toMatchObject([
+      { name: "zigbee", expected: 1, present: 0 },
+    ]);
+  });
+
+  test("a message of 100 kB is cut", async () => {
+    const device = offered(A, { holders: ["p"], problem: "no-files" });
+    device.problem.message = "x".repeat(100_000);
+    const attic = pluginNode("attic", [device]);
+    const report = { version: 1, api: "device-plugin", prefix: "hwlabel", problems: [], offers: [], devices: [device] };
+    attic.metadata.annotations["hwlabel/allocations"] = JSON.stringify(report);
+    await populate(cluster, attic, holder("p", "attic"));
+    for (const args of [["status"], ["status", "-o", "json"], ["why", "p"]]) {
+      const { stdout } = await run(args);
+      expect(stdout).toContain("xxx...");
+      expect(stdout.length).toBeLessThan(4000);
+    }
+  });
+});
+
 describe("the plugin", () => {
+  test("unguarded holders, containers with no device and withheld devices each have a remedy", async () => {
+    const holding = (name: string, cause: string) =>
+      pluginNode(name, [withHolderProblem(offered(A, { holders: [name] }), cause)]);
+    await populate(
+      cluster,
+      ...[holding("old", "unguarded"), holder("old", "old")],
+      ...[holding("empty", "no-device-in-container"), holder("empty", "empty")],
+      pluginNode("closed", [offered(B, { problem: "withheld" })]),
+    );
+    expect((await status()).problems).toMatchObject([
+      { kind: "unusable", node: "closed", message: expect.stringContaining("withheld") },
+      { kind: "no-device-in-container", pod: "empty", remedy: expect.stringContaining("enable_cdi = true") },
+      { kind: "unguarded", namespace: "default", pod: "old", remedy: "Recreate the pod." },
+    ]);
+  });
+
+  test("a report that disagrees with the kubelet's count is out of date", async () => {
+    const devices = [offered(A), offered(B)];
+    const counting = (name: string, count: string) => pluginNode(name, devices, { offers: { [ZIGBEE]: count } });
+    await populate(cluster, counting("fewer", "1"), counting("same", "2"), counting("more", "3"));
+    expect((await status()).found).toEqual(["not-offered fewer", "not-offered more"]);
+  });
+
+  test("DRA on a kubelet before 1.34.2 is a problem", async () => {
+    const running = (name: string, kubeletVersion: string, api = "dra") => {
+      const made = pluginNode(name, [], { report: { api } });
+      made.status.nodeInfo = { kubeletVersion };
+      return [made, slice(name, [])];
+    };
+    await populate(
+      cluster,
+      ...running("old", "v1.34.1+k3s1"),
+      ...running("fixed", "v1.34.2"),
+      ...running("later", "v1.34.10"),
+      ...running("other-api", "v1.34.0", "device-plugin"),
+    );
+    expect((await status()).found).toEqual(["old-kubelet old"]);
+  });
+
+  test("an admin claim is no holder, and is not held up by one", async () => {
+    const admin = (name: string, holds?: string[]) => claim(name, { holds, adminAccess: true });
+    const labels = { "resource.kubernetes.io/admin-access": "true" };
+    await cluster.request("PATCH", "/api/v1/namespaces/default", { metadata: { labels } });
+    await populate(
+      cluster,
+      ...[node("attic", { list: false, devices: [A] }), slice("attic", ["a"]), ZIGBEE_CLASS],
+      ...[admin("monitor", ["attic", "a"]), pod("monitor", "attic", claiming("monitor"))],
+    );
+    expect(await status()).toMatchObject({ names: [{ offered: 1, held: 0 }], found: [] });
+    await populate(
+      cluster,
+      ...[claim("app", { holds: ["attic", "a"] }), pod("app", "attic", claiming("app"))],
+      ...[admin("second"), pod("second", undefined, claiming("second"))],
+    );
+    expect(await status()).toMatchObject({ names: [{ offered: 1, held: 1 }], found: [] });
+  });
+
   test("an unusable device has the plugin's reason, and one that is merely unplugged is no problem", async () => {
     const devices = [
       offered(A, { shares: 4, holders: ["p"] }),
@@ -138,6 +291,7 @@ describe("the plugin", () => {
       ...[node("older"), componentPod("plugin", "older", { args: ["plugin", "--api=dra"] })],
     );
     expect((await status()).problems.map(({ kind, message }) => `${kind}: ${message}`)).toEqual([
+      expect.stringMatching(/^no-report: The plugin on older /),
       "not-offered: The plugin on down has a usable zigbee, but its kubelet reports none.",
       "not-offered: The plugin on empty-slice has a usable zigbee, but its ResourceSlices list none.",
       "not-offered: no-slice has no ResourceSlice, so no claim can get a device there.",
@@ -145,11 +299,11 @@ describe("the plugin", () => {
     ]);
   });
 
-  test("where it writes no annotation, offers are counted as the scheduler sees them, with a note", async () => {
+  test("with deviceAnnotation off, offers are counted as the scheduler sees them, with a note", async () => {
     await populate(
       cluster,
-      ...[node("attic", { devices: [A, B], offers: { [ZIGBEE]: "2" } }), holder("p", "attic")],
-      ...[node("garage", { devices: [C] }), slice("garage", ["c"]), ZIGBEE_CLASS],
+      ...[node("attic", { list: false, devices: [A, B], offers: { [ZIGBEE]: "2" } }), holder("p", "attic")],
+      ...[node("garage", { list: false, devices: [C] }), slice("garage", ["c"]), ZIGBEE_CLASS],
       ...[claim("c", { holds: ["garage", "c"] }), pod("q", "garage", claiming("c"))],
     );
     const { code, stdout } = await run(["status"]);
@@ -186,6 +340,78 @@ describe("pods", () => {
       expect(findings[0].message).toContain(message.replace(`Pod default/${pod}: `, ""));
     }
     expect(parse((await run(["status", "-o", "yaml"])).stdout).problems).toEqual(problems);
+  });
+
+  test("a pod that the scheduler refuses is a problem, with or without an explanation", async () => {
+    const conditions = [{ type: "PodScheduled", status: "False", message: "1 Insufficient hwlabel/zigbee." }];
+    await populate(cluster, pod("p", undefined, { requests, status: { conditions } }), SERVING_CLASS);
+    const switched = pluginNode("attic", [offered(A)], { report: { api: "dra" }, offers: { [ZIGBEE]: "0" } });
+    await populate(cluster, switched, slice("attic", ["a"]));
+    expect((await status()).problems).toMatchObject([
+      { kind: "pod-waiting", remedy: expect.stringContaining("kubectl patch node attic") },
+    ]);
+
+    await cluster.request("PATCH", "/api/v1/nodes/attic/status", {
+      status: { capacity: { [ZIGBEE]: null }, allocatable: { [ZIGBEE]: null } },
+    });
+    expect((await status()).problems).toMatchObject([
+      { kind: "pod-waiting", message: expect.stringContaining("The scheduler says: 1 Insufficient") },
+    ]);
+  });
+
+  test("a container that cannot start is a problem, unless the reason is known not to be its device", async () => {
+    const crashed = (name: string, reason: string) =>
+      stuck(name, "attic", { reason: "CrashLoopBackOff" }, { terminated: { reason, exitCode: 1 } });
+    await populate(
+      cluster,
+      pluginNode("attic", [offered(A, { shares: 9 })]),
+      stuck("privileged", "attic", { reason: "CreateContainerError", message: CRI_O_REFUSAL }),
+      stuck("unknown", "attic", { reason: "SomethingNew" }),
+      crashed("never-ran", "StartError"),
+      crashed("buggy", "Error"),
+      stuck("no-image", "attic", { reason: "ImagePullBackOff" }),
+      stuck("no-secret", "attic", { reason: "CreateContainerConfigError", message: 'secret "s" not found' }),
+      stuck("starting", "attic", { reason: "ContainerCreating" }),
+    );
+    expect((await status()).found).toEqual(["pod-failing never-ran", "pod-failing privileged", "pod-failing unknown"]);
+  });
+
+  test("a claim that the kubelet cannot prepare is found by its Event", async () => {
+    await populate(
+      cluster,
+      ...[pluginNode("attic", [offered(A)], { report: { api: "dra" } }), slice("attic", ["a"]), ZIGBEE_CLASS],
+      ...[claim("c", { holds: ["attic", "a"] }), pod("p", "attic", claiming("c"))],
+    );
+    expect((await status()).found).toEqual([]);
+    const { uid } = (await cluster.request("GET", "/api/v1/namespaces/default/pods/p")).metadata;
+    await cluster.request("POST", "/api/v1/namespaces/default/events", {
+      metadata: { name: "unprepared" },
+      type: "Warning",
+      reason: "FailedPrepareDynamicResources",
+      message: "DRA driver hwlabel is not registered",
+      involvedObject: { kind: "Pod", namespace: "default", name: "p", uid },
+    });
+    expect((await status()).found).toEqual(["pod-failing p"]);
+  });
+
+  test("pods that the kubelet refused are one finding, and a problem until their workload has a pod", async () => {
+    const labels = { app: "web" };
+    const pods = Array.from({ length: 29 }, (_, n) => refused(`web-${n + 10}`, "attic", { labels }));
+    await populate(cluster, pluginNode("attic", [offered(A)]), ...pods);
+    const template = { metadata: { labels }, spec: { containers: [{ name: "app", image: "app" }] } };
+    await cluster.request("POST", "/apis/apps/v1/namespaces/default/deployments", {
+      metadata: { name: "web" },
+      spec: { selector: { matchLabels: labels }, template },
+    });
+    expect((await run(["why", "deploy/web"])).stdout.split("\n")).toEqual([
+      "29 pods are Failed on attic: web-10, web-11, web-12 and 26 more.",
+      expect.stringContaining("refused it with UnexpectedAdmissionError"),
+      expect.stringContaining("delete it"),
+      "",
+    ]);
+    expect((await run(["status"])).stdout.match(/^- [^:]*/gm)).toEqual(["- pod-failing (29)"]);
+    await populate(cluster, holder("web-new", "attic"));
+    expect((await status()).found).toEqual([]);
   });
 
   test("--node and -l keep the problems of those nodes, and of the pods that wait for them", async () => {
@@ -253,10 +479,9 @@ describe("with too few rights", () => {
   });
 
   test("why tells a user of one namespace what the pod and its Events show", async () => {
-    const stuck = holder("stuck", "attic");
-    stuck.status.containerStatuses[0].state = { waiting: { reason: "CreateContainerError", message: "no such file" } };
+    const failing = stuck("stuck", "attic", { reason: "CreateContainerError", message: "no such file" });
     const conditions = [{ type: "PodScheduled", status: "False", message: "1 Insufficient hwlabel/zigbee." }];
-    await populate(cluster, stuck, pod("waiting", undefined, { requests, status: { conditions } }));
+    await populate(cluster, failing, pod("waiting", undefined, { requests, status: { conditions } }));
     const { metadata } = await cluster.request("GET", "/api/v1/namespaces/default/pods/stuck");
     for (const [uid, message] of [
       [metadata.uid, "the device is not plugged in"],
