@@ -6,7 +6,8 @@ import { printableLines } from "./core/text/printable.ts";
 
 // A reader of the log that has stalled must not cost the memory that the work needs.
 const MAX_UNWRITTEN_BYTES = 1024 * 1024;
-const LAST_WORDS_MS = 1000;
+// After a signal, output that nobody reads may delay the exit for this long.
+const FLUSH_MS = 1000;
 
 // Every loop and watch listens to one abort signal. Node 20 would take that for a leak, and warn in the JSON log.
 setMaxListeners(0);
@@ -37,7 +38,7 @@ function tell(message: string): void {
 }
 
 async function finish(code: number): Promise<void> {
-  if (stop?.signal.aborted) setTimeout(() => exit(code), LAST_WORDS_MS);
+  if (stop?.signal.aborted) setTimeout(() => exit(code), FLUSH_MS);
   await flushed(process.stdout);
   // A reader that has had enough, such as head, is no failure. A full disk is.
   const lost = unread.signal.aborted && codeOf(unread.signal.reason) !== "EPIPE";

@@ -1,5 +1,4 @@
 import type { Departure } from "../core/inventory/annotation.ts";
-import { seatOf } from "../core/inventory/departures.ts";
 import type { InventoryEntry } from "../core/inventory/entry.ts";
 import { ApiError } from "../core/kube/api-error.ts";
 import { Backoff } from "../core/kube/backoff.ts";
@@ -8,6 +7,7 @@ import { TokenBucket } from "../core/kube/token-bucket.ts";
 import type { Status } from "../core/telemetry/status.ts";
 import { messageOf } from "../core/text/errors.ts";
 import type { Shortfall } from "./absences/shortfalls.ts";
+import { seatOf } from "./device-changes.ts";
 import type { Clock } from "./grace.ts";
 import type { OwnNode } from "./own-node.ts";
 

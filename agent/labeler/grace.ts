@@ -2,9 +2,9 @@
 import { uptime } from "node:os";
 import type { Config } from "../core/config/config.ts";
 import type { Snapshot } from "../core/daemon/snapshot.ts";
-import { compareEntries, type Faded } from "../core/inventory/compare.ts";
 import { entryKey, type InventoryEntry } from "../core/inventory/entry.ts";
 import type { Unknown } from "../core/labels/unknown.ts";
+import { compareEntries, type Faded } from "./device-changes.ts";
 
 export interface Clock {
   /** Monotonic, so that a wall clock that jumps neither ends nor extends a grace. */

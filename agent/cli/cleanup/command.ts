@@ -7,7 +7,7 @@ import type { ClusterChoice } from "../../core/kube/kubeconfig/cluster-access.ts
 import { listNodes } from "../../core/kube/requests.ts";
 import type { Metadata, NodePatch, Pod } from "../../core/kube/types.ts";
 import { OWNED, parseOwned } from "../../core/labels/ownership.ts";
-import { nfdOwnedKeys } from "../../core/nfd/owned.ts";
+import { nfdOwnedKeys } from "../../core/nfd/labels.ts";
 import { Failure, messageOf, UsageError } from "../../core/text/errors.ts";
 import { someOf } from "../../core/text/printable.ts";
 import type { Host } from "../host.ts";

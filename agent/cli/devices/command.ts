@@ -11,8 +11,7 @@ import { printable, quoted } from "../../core/text/printable.ts";
 import type { Host } from "../host.ts";
 import { type DeviceTitles, deviceTitles } from "../printing/device-text.ts";
 import { structuredLists } from "../printing/structured.ts";
-import { heldByText, holdingPods } from "./holders.ts";
-import { deviceList, missingList, summaryList } from "./views.ts";
+import { deviceList, heldByText, holdingPods, missingList, summaryList } from "./views.ts";
 
 interface Flags extends ClusterChoice {
   readonly node?: string;
@@ -85,7 +84,12 @@ function matchesCell({ node, offered }: NodeReport, entry: InventoryEntry, word:
     serial ?? "",
     heldByText(offers),
     ...holdingPods(offers),
-    ...[names, drivers, serialPaths].flatMap((items) => [...items, items.join()]),
+    ...names,
+    ...drivers,
+    ...serialPaths,
+    names.join(),
+    drivers.join(),
+    serialPaths.join(),
   ];
   return word !== "" && cells.some((cell) => printable(cell).toLowerCase() === word.toLowerCase());
 }

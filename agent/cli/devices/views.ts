@@ -1,11 +1,10 @@
+import type { ReportedDevice } from "../../core/inventory/allocations.ts";
 import { departureItem } from "../../core/inventory/annotation.ts";
 import { fingerprint } from "../../core/inventory/entry.ts";
 import { type NodeReport, offersOf } from "../../core/inventory/node-report.ts";
-import { compareText } from "../../core/text/compare.ts";
-import { table } from "../../core/text/printable.ts";
+import { compareText, sortedUnique } from "../../core/text/compare.ts";
+import { someOf, table } from "../../core/text/printable.ts";
 import { type DeviceTitles, idText } from "../printing/device-text.ts";
-import { DataGaps } from "./data-gaps.ts";
-import { allocationFields, heldByText } from "./holders.ts";
 
 /** One way to show a cluster. It is given a Node at a time, and keeps only what it shows. */
 export interface View {
@@ -129,4 +128,60 @@ export function summaryList(): View {
 
 function tableOrNothing(header: readonly string[], rows: readonly (readonly string[])[]): string {
   return rows.length > 0 ? table(header, rows) : "";
+}
+
+/** The Nodes whose data is absent, incomplete or stale, so that no view passes them off as having no devices. */
+class DataGaps {
+  readonly nodesWithoutData: { node: string; reason: string }[] = [];
+  readonly #staleNodes: string[] = [];
+  readonly #withoutAgent: string[] = [];
+
+  add({ node, gap, stale, hasAgent }: NodeReport): void {
+    if (gap) this.nodesWithoutData.push({ node, reason: gap });
+    if (stale) this.#staleNodes.push(node);
+    if (!hasAgent) this.#withoutAgent.push(node);
+  }
+
+  lists(): Record<string, readonly unknown[]> {
+    return { staleNodes: this.#staleNodes, nodesWithoutData: this.nodesWithoutData };
+  }
+
+  /** For the views that count by labels, which an agent writes even if its device annotation is off or cut short. */
+  notes(nothingFound: string | false): string[] {
+    const stale = someOf(this.#staleNodes);
+    const withoutAgent = someOf(this.#withoutAgent);
+    return [
+      nothingFound && withoutAgent ? `on the nodes that report, ${nothingFound}` : nothingFound,
+      withoutAgent && `warning: no agent has run on these nodes, so their devices are unknown: ${withoutAgent}`,
+      stale && `warning: these nodes are unreachable, so their data is stale: ${stale}`,
+    ].filter((note): note is string => Boolean(note));
+  }
+}
+
+const MAX_HOLDERS_SHOWN = 3;
+
+/** For JSON and YAML. A device that is not offered has neither field. */
+function allocationFields(offers: readonly ReportedDevice[]): object {
+  if (offers.length === 0) return {};
+  return {
+    offers: offers.map(({ name, shares, held, free, problem }) => ({ name, shares, held, free, problem })),
+    holders: offers.flatMap(({ name, holders }) =>
+      holders.map(({ namespace, pod, container }) => ({ namespace, pod, container, offer: name })),
+    ),
+  };
+}
+
+/** Empty for a device that is not offered. */
+export function heldByText(offers: readonly ReportedDevice[]): string {
+  if (offers.length === 0) return "";
+  const pods = holdingPods(offers);
+  const more = pods.length > MAX_HOLDERS_SHOWN ? ` and ${pods.length - MAX_HOLDERS_SHOWN} more` : "";
+  if (pods.length > 0) return pods.slice(0, MAX_HOLDERS_SHOWN).join() + more;
+  // The annotation's size cap leaves out holders first.
+  if (offers.some(({ held }) => held > 0)) return "(held)";
+  return offers.some(({ free }) => free > 0) ? "(free)" : "(unusable)";
+}
+
+export function holdingPods(offers: readonly ReportedDevice[]): string[] {
+  return sortedUnique(offers.flatMap(({ holders }) => holders.map(({ namespace, pod }) => `${namespace}/${pod}`)));
 }

@@ -26,11 +26,15 @@ export async function run(flags: Readonly<Record<string, string | undefined>>, h
     host.print(describePatch(name, patch));
   };
   const node = dryRun ? new DryRunNode(client, name, show) : new OwnNode(client, name);
-  const loadDeviceRules = async (): Promise<RuleSource> =>
-    new (await import("../../core/daemon/device-rules/watch.ts")).DeviceRuleWatch({
-      ...{ connect: async () => client, modes: ["names", "offers"], status },
+  const loadDeviceRules = async (): Promise<RuleSource> => {
+    const { DeviceRuleWatch } = await import("../../core/daemon/device-rules/watch.ts");
+    return new DeviceRuleWatch({
+      connect: async () => client,
+      modes: ["names", "offers"],
+      status,
       maxWaitMs: once ? 60_000 : undefined,
     });
+  };
   try {
     if (once) {
       // A dry run says what it would do in its own words.
@@ -45,7 +49,11 @@ export async function run(flags: Readonly<Record<string, string | undefined>>, h
     await runDaemon({
       outputs: [reconciler, new DeviceMetrics(status)],
       onUsbArrival: (device, current) => reconciler.observeArrival(device, current),
-      ...{ config, loadDeviceRules, scanner, status, signal },
+      config,
+      loadDeviceRules,
+      scanner,
+      status,
+      signal,
     });
     status.log.info("stopped; the labels stay");
   } finally {

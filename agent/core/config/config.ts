@@ -5,12 +5,10 @@ import { format } from "../labels/formats.ts";
 import { catalogRules } from "../rules/catalog.ts";
 import { patternWarnings } from "../rules/pattern-warnings.ts";
 import type { Rule } from "../rules/rule.ts";
-import { type RuleSet, ruleSet } from "../rules/rule-set.ts";
-import { scanNeeds } from "../rules/scan-needs.ts";
+import { type RuleSet, ruleSet, scanNeeds } from "../rules/rule-set.ts";
 import { UsageError } from "../text/errors.ts";
 import type { TextFile } from "../text/yaml-tree.ts";
 import type { Expectation } from "./expect.ts";
-import { loadFeatureRules } from "./feature-rules.ts";
 import { readTextFile, readTextFiles } from "./files.ts";
 import { type FlagsAndEnv, valueFromFlagsOrEnv } from "./flags-and-env.ts";
 import { CONFIG_LISTS } from "./lists.ts";
@@ -202,4 +200,37 @@ async function readSettings(flagsAndEnv: FlagsAndEnv, inFile: Fields, folder: st
     if (given) settings[name] = await read(given);
   }
   return settings as Settings;
+}
+
+interface FeatureRules {
+  readonly files: readonly TextFile[];
+  readonly needsModules: boolean;
+  readonly warnings: readonly string[];
+  readonly evaluate: Labelling["featureRules"];
+}
+
+/** The code for NodeFeatureRules is large, and loads only where there are some. `source` is a path, or the files. */
+async function loadFeatureRules(
+  source: string | readonly TextFile[],
+  onRead?: (files: readonly TextFile[]) => void,
+): Promise<FeatureRules> {
+  const files = typeof source === "string" ? readTextFiles(source, "--nfd-rules") : source;
+  onRead?.(files);
+  if (files.length === 0) {
+    return {
+      files,
+      needsModules: false,
+      warnings: [`${source} has no .yaml, .yml or .json file`],
+      evaluate: undefined,
+    };
+  }
+  const [{ parseNfdRules }, { evaluateNfdRules }, { readingWarnings }] = await Promise.all([
+    import("../nfd/parse.ts"),
+    import("../nfd/evaluate.ts"),
+    import("./document.ts"),
+  ]);
+  const rules = parseNfdRules(files);
+  const { needsModules } = rules;
+  const warnings = [...files.flatMap(readingWarnings), ...rules.warnings];
+  return { files, needsModules, warnings, evaluate: (scan, sawAllOf) => evaluateNfdRules(rules, scan, sawAllOf) };
 }

@@ -16,7 +16,7 @@ export function flagOf(name: string): string {
   return `--${name.replace(/[A-Z]/g, "-$&").toLowerCase()}`;
 }
 
-export function variableOf(name: string): string {
+function variableOf(name: string): string {
   return `HWLABEL_${name.replace(/[A-Z]/g, "_$&").toUpperCase()}`;
 }
 

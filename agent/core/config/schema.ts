@@ -50,7 +50,11 @@ export function word(expected: string, pattern: string, { tidy, maxLength }: Wor
   const fits = (text: string): boolean => text.length <= (maxLength ?? text.length) && shape.test(text);
   return {
     pattern,
-    read: (value) => parsed(value, expected, (text) => [tidy?.(text) ?? text].find(fits)),
+    read: (value) =>
+      parsed(value, expected, (text) => {
+        const tidied = tidy?.(text) ?? text;
+        return fits(tidied) ? tidied : undefined;
+      }),
     schema: { type: "string", maxLength, pattern: whole },
   };
 }

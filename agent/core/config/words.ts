@@ -27,7 +27,7 @@ export const CLASS_DIGITS = converted(
 );
 
 const LABEL_KEY: Schema<string> = {
-  read: (value) => parsed(value, "a label key such as example.com/gpu", (key) => [key].find(isLabelKey)),
+  read: (value) => parsed(value, "a label key such as example.com/gpu", (key) => (isLabelKey(key) ? key : undefined)),
   schema: { pattern: `^(?:${patternOf(DNS_NAME)}/)?${patternOf(LABEL_NAME)}$`, not: { pattern: "^[^/]{254}" } },
 };
 

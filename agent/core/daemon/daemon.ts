@@ -46,17 +46,24 @@ export async function runDaemon(parts: DaemonParts): Promise<void> {
   }));
 
   const scans = new ScanLoop({
-    ...{ config, scanner, status, signal },
+    config,
+    scanner,
+    status,
+    signal,
     onScan: (scan) => hotplug.noteScan(scan),
-    onSnapshot: (snapshot, current) =>
-      (signal.aborted ? [] : outputs).map(({ output, loop }) => {
+    onSnapshot: (snapshot, current) => {
+      if (signal.aborted) return [];
+      for (const { output, loop } of outputs) {
         guarded(() => output.observe(snapshot, current));
         loop.wake();
-        return output.rescanAt;
-      }),
+      }
+      return outputs.map(({ output }) => output.rescanAt);
+    },
   });
   const hotplug = new Hotplug({
-    ...{ status, signal, wake: scans.wake },
+    status,
+    signal,
+    wake: scans.wake,
     request: () => config.current.scan,
     onUsbAdd: (announced) => {
       const device = scanner.noteUsbArrival(announced);
@@ -70,7 +77,10 @@ export async function runDaemon(parts: DaemonParts): Promise<void> {
   try {
     const { listen } = config.current.settings;
     const isAlive = (): boolean => scans.alive && outputs.every(({ loop }) => loop.alive);
-    if (listen) await (await import("../telemetry/server.ts")).serveTelemetry(listen, status, isAlive, signal);
+    if (listen) {
+      const { serveTelemetry } = await import("../telemetry/server.ts");
+      await serveTelemetry(listen, status, isAlive, signal);
+    }
     // A scan that is asked for while the outputs start would reach only some of them.
     let markStarted = (): void => {};
     const started = new Promise<void>((resolve) => (markStarted = resolve));

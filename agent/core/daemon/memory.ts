@@ -5,7 +5,7 @@ import type { TextFile } from "../text/yaml-tree.ts";
 const FLAGS = ["--semi-space-growth-factor=1", "--optimize-for-size", "--no-turbofan", "--no-maglev"];
 const LARGE_FILES = 32 * 1024;
 
-/** Call it once the start is over, as Node's precompiled modules fit only the flags that it started with. */
+/** Call it once the start is over: after a change of flags, Node must compile its built-in modules from source. */
 export function keepMemoryLow(): void {
   for (const flag of FLAGS) setFlagsFromString(flag);
 }

@@ -5,7 +5,7 @@ import type { Snapshot } from "./snapshot.ts";
 export interface Output {
   /** Runs once, before the first snapshot. If it fails, the daemon does not start. */
   start?(controls: Controls): void | Promise<void>;
-  /** Is given every snapshot at once, with the config that named its devices. It must not wait. */
+  /** Is given every snapshot at once, with the config that named its devices. It must do no slow work. */
   observe(snapshot: Snapshot, config: Config): void;
   /**
    * Does the slow work for the latest snapshot, and gives the time for another try, if it wants one. It runs after

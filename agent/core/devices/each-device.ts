@@ -14,7 +14,7 @@ export interface DeviceReader<Found> {
 }
 
 /** A folder with no ID files, which is how a device looks as it arrives or leaves. */
-export class NotADevice extends Error {}
+class NotADevice extends Error {}
 
 const TEARDOWN_MS = 10;
 

@@ -17,7 +17,8 @@ export function identify(devices: readonly Device[]): Map<Device, Identity> {
   for (const serial of devices.map(serialOf)) holders.set(serial, (holders.get(serial) ?? 0) + 1);
   return new Map(
     devices.map((device) => {
-      const [bySerial, byPlace] = [serialOf(device), placeOf(device, rootHubs)];
+      const bySerial = serialOf(device);
+      const byPlace = placeOf(device, rootHubs);
       return [device, { id: bySerial && holders.get(bySerial) === 1 ? bySerial : byPlace, bySerial, byPlace }];
     }),
   );

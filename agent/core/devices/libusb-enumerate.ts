@@ -114,7 +114,9 @@ function open(source: usb.Device): boolean {
 
 /** A string descriptor without its header. A stall is the device's answer that it has no such string. */
 function readDescriptor(source: usb.Device, index: number, language: number): Promise<Buffer> {
-  const [DEVICE_TO_HOST, GET_DESCRIPTOR, STRING] = [0x80, 0x06, 0x03];
+  const DEVICE_TO_HOST = 0x80;
+  const GET_DESCRIPTOR = 0x06;
+  const STRING = 0x03;
   return new Promise((resolve, reject) => {
     source.controlTransfer(DEVICE_TO_HOST, GET_DESCRIPTOR, (STRING << 8) | index, language, 255, (error, data) => {
       if (error && errnoOf(error) !== TRANSFER_STALL) reject(error);

@@ -1,8 +1,7 @@
 import { messageOf } from "../text/errors.ts";
-import { type AttributesWanted, withAttributes } from "./attributes.ts";
+import { type AttributesWanted, scanSubsystem, withAttributes } from "./attributes.ts";
 import { type IdDevice, idOf, joinScans, type Scan, type Unread, type UsbDevice } from "./device.ts";
 import { scanPci } from "./pci.ts";
-import { scanSubsystem } from "./subsystem.ts";
 import { EventCounter, Sysfs } from "./sysfs.ts";
 import { scanUsb, USB_DEVICES, withAuthorization } from "./usb.ts";
 

@@ -3,7 +3,7 @@ import { codeOf, messageOf } from "../text/errors.ts";
 
 const PAGE = 4096;
 // With these flags and a positioned read, a pipe or a terminal in the tree is an error rather than a hang.
-export const OPEN_FLAGS = constants.O_RDONLY | constants.O_NONBLOCK;
+const OPEN_FLAGS = constants.O_RDONLY | constants.O_NONBLOCK;
 // Node has four I/O threads and cannot cancel a read. Two stay free for name lookups.
 const MAX_STUCK_READS = 2;
 

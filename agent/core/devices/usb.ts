@@ -1,4 +1,4 @@
-import { sortedUnique } from "../text/compare.ts";
+import { compareText, sortedUnique } from "../text/compare.ts";
 import { irregularNumbers, type Scan, type UsbDevice } from "./device.ts";
 import { optionalHex, readEachDevice, requiredHex } from "./each-device.ts";
 import { serialPath } from "./serial-path.ts";
@@ -92,27 +92,28 @@ async function readDevice(sysfs: Sysfs, port: string, listedInterfaces: readonly
   if (listedInterfaces.length === 0 && Object.keys(padded).length === 0)
     await sysfs.slowAttribute(folder, "bNumInterfaces");
   const children = (sysfs.list(folder) ?? []).filter((name) => name.includes(":"));
+  // Shorter names go first, so that interface 2 comes before interface 10.
   const names = [...new Set([...children, ...listedInterfaces])].sort(
-    (a, b) => a.length - b.length || (a < b ? -1 : 1),
+    (a, b) => a.length - b.length || compareText(a, b),
   );
   const interfaces = names.map((name) =>
     readInterface(sysfs, `${children.includes(name) ? folder : USB_DEVICES}/${name}`, { ...ids, ...padded }),
   );
+  const interfaceCodes = interfaces.map(({ classCode }) => classCode).filter((code) => code !== undefined);
   // Class 00 says that only the interfaces have a class.
   const ownCodes = ids.class === "00" ? [] : [classCode(sysfs, `${folder}/bDevice`, ids.class)];
   return {
     ...ids,
     ...strings,
-    interfaceClasses: interfaces.flatMap((found) => found.class ?? []),
-    ...irregularNumbers(names.flatMap((name) => interfaceNumberOf(name) ?? [])),
-    classCodes: [...ownCodes, ...interfaces.flatMap((found) => found.classCode ?? [])],
-    drivers: sortedUnique(interfaces.flatMap((found) => found.driver ?? [])),
+    interfaceClasses: interfaceCodes.map((code) => code.slice(0, 2)),
+    ...irregularNumbers(names.map(interfaceNumberOf).filter((number) => number !== undefined)),
+    classCodes: [...ownCodes, ...interfaceCodes],
+    drivers: sortedUnique(interfaces.map(({ driver }) => driver).filter((driver) => driver !== undefined)),
     serialPaths: interfaces.flatMap((found) => found.serialPaths).sort(),
   };
 }
 
 interface UsbInterface {
-  readonly class: string | undefined;
   readonly classCode: string | undefined;
   readonly driver: string | undefined;
   readonly serialPaths: readonly string[];
@@ -127,7 +128,6 @@ function readInterface(sysfs: Sysfs, folder: string, device: UsbDevice): UsbInte
     tty === "tty" ? undefined : (sysfs.attribute(`${folder}/${tty}/port_number`) ?? "0");
   const interfaceClass = optionalHex(sysfs, `${folder}/bInterfaceClass`, 2);
   return {
-    class: interfaceClass,
     classCode: interfaceClass && classCode(sysfs, `${folder}/bInterface`, interfaceClass),
     driver: entries.includes("driver") ? sysfs.linkName(`${folder}/driver`) : undefined,
     serialPaths: number === undefined ? [] : ttys.map((tty) => serialPath(device, number, portNumber(tty))),

@@ -81,7 +81,7 @@ export function departureItem({ entry, ...fields }: Departure): object {
   return { ...entry, ...fields };
 }
 
-export function annotationItem({ entry, count }: Group): object {
+function annotationItem({ entry, count }: Group): object {
   return { fingerprint: fingerprint(entry), ...entry, count: count > 1 ? count : undefined };
 }
 

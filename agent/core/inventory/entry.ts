@@ -1,5 +1,5 @@
-import { createHash } from "node:crypto";
 import { type Device, hasIds } from "../devices/device.ts";
+import { shortHash } from "../text/hash.ts";
 
 /** A device as the cluster sees it: only fields that survive a replug. */
 export interface InventoryEntry {
@@ -63,7 +63,7 @@ export function entryKey(entry: InventoryEntry): string {
 }
 
 export function fingerprint(entry: InventoryEntry): string {
-  return createHash("sha256").update(entryKey(entry)).digest("hex").slice(0, 12);
+  return shortHash(entryKey(entry));
 }
 
 /** The by-id path goes too, since it spells out the serial. */

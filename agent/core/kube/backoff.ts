@@ -28,7 +28,7 @@ export class Backoff {
     return this.#retryAt !== undefined && now < this.#retryAt;
   }
 
-  /** Records a failure, and returns the time of the next try. */
+  /** Records a failure, and returns the time of the next try. With a `now` of 0, that is the wait. */
   fail(now: number, error?: unknown): number {
     this.#failures += 1;
     this.#retryAt = now + backoffMs(this.#failures, error, this.steps);

@@ -2,16 +2,17 @@ import { setMaxListeners } from "node:events";
 import type { OutgoingHttpHeaders } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import manifest from "../../../package.json" with { type: "json" };
-import { Failure } from "../text/errors.ts";
+import { codeOf, Failure } from "../text/errors.ts";
 import { ApiError, apiErrorFrom, parseReply } from "./api-error.ts";
 import { Credentials, impersonationOf } from "./auth/credentials.ts";
+import { Backoff } from "./backoff.ts";
 import { type ClusterAccess, type ClusterChoice, findClusterAccess } from "./kubeconfig/cluster-access.ts";
 import type { Env } from "./kubeconfig/fields.ts";
-import { retryDelayMs } from "./retry.ts";
 import { TokenBucket } from "./token-bucket.ts";
-import { unlessAborted } from "./transport/abort.ts";
+import { Refused } from "./transport/connection.ts";
+import { ConnectionFailure } from "./transport/dial.ts";
 import { routeTo } from "./transport/route.ts";
-import { type Reply, readAll, readLines, Silence, Transport } from "./transport/transport.ts";
+import { type Reply, readAll, readLines, Silence, Transport, unlessAborted } from "./transport/transport.ts";
 
 export const METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 export const METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
@@ -73,7 +74,7 @@ export class ApiClient {
     private readonly access: ClusterAccess,
     limits?: Partial<Limits>,
   ) {
-    // Each request that waits for its turn listens.
+    // Each request that waits for its turn listens to this signal, which Node would take for a leak.
     setMaxListeners(0, this.#closed.signal);
     this.#limits = { ...LIMITS, ...limits };
     this.#bucket = new TokenBucket(this.#limits.burst, this.#limits.refillMs);
@@ -151,7 +152,7 @@ export class ApiClient {
 
   async #call<Result>(method: string, path: string, details: RequestDetails, read: Read<Result>): Promise<Result> {
     const { signal, retry = true } = details;
-    const failures: unknown[] = [];
+    const retries = new Retries(method, retry);
     const wait = (ms: number): Promise<void> =>
       sleep(ms, undefined, { signal: signal ? AbortSignal.any([signal, this.#closed.signal]) : this.#closed.signal });
     try {
@@ -161,9 +162,8 @@ export class ApiClient {
         try {
           return await this.#attempt(method, path, details, read);
         } catch (error) {
-          const delayMs = retryDelayMs(error, failures, method, retry);
+          const delayMs = retries.delayAfter(error);
           if (delayMs === undefined) throw error;
-          failures.push(error);
           await wait(delayMs);
         }
       }
@@ -208,4 +208,41 @@ export class ApiClient {
 interface ErrorEvent {
   readonly type: "ERROR";
   readonly object: { readonly code: number; readonly message: string };
+}
+
+// As many as kubectl makes.
+const MAX_RETRIES = 10;
+const MAX_RETRIES_AFTER_HANG_UP = 3;
+const HANG_UP = /^(ECONNRESET|EPIPE|ERR_HTTP2_(STREAM|SESSION)_ERROR)$/;
+
+/** Decides after each failure of one request whether to send it again. */
+class Retries {
+  readonly #refusals = new Backoff({ firstMs: 20, ceilingMs: 2000 });
+  readonly #hangUps = new Backoff();
+  #left = MAX_RETRIES;
+  #wasUnauthorized = false;
+
+  constructor(
+    private readonly method: string,
+    /** If false, only a request that the server did not handle is sent again. */
+    private readonly wanted: boolean,
+  ) {}
+
+  /** The wait before the next try; undefined if there must be none. */
+  delayAfter(error: unknown): number | undefined {
+    if (this.#left === 0) return undefined;
+    this.#left--;
+    const cause = error instanceof ConnectionFailure ? error.cause : undefined;
+    if (cause instanceof Refused) return this.#refusals.fail(0);
+    if (!this.wanted) return undefined;
+    if (error instanceof ApiError && error.status === 401 && !this.#wasUnauthorized) {
+      // The next try has a fresh credential.
+      this.#wasUnauthorized = true;
+      return 0;
+    }
+    if (error instanceof ApiError) return error.status === 429 || error.status >= 500 ? error.retryAfterMs : undefined;
+    // Only a read is repeated after a hang-up, since a write may have been applied.
+    const mayRepeat = this.method === "GET" && this.#hangUps.failures < MAX_RETRIES_AFTER_HANG_UP;
+    return mayRepeat && HANG_UP.test(codeOf(cause) ?? "") ? this.#hangUps.fail(0) : undefined;
+  }
 }

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { ApiError } from "./api-error.ts";
-import { type BackoffSteps, backoffMs } from "./backoff.ts";
+import { Backoff, type BackoffSteps } from "./backoff.ts";
 import { type ApiClient, METADATA, METADATA_LIST, type WatchEvent } from "./client.ts";
 import type { Metadata } from "./types.ts";
 
@@ -66,7 +66,8 @@ export class Informer<Item extends { readonly metadata: Metadata }, Kept> {
     this.#listener = listener;
     const { path, query, metadataOnly } = this.collection;
     let from: string | undefined;
-    for (let failures = 0; !signal.aborted; ) {
+    const backoff = new Backoff(RECONNECT);
+    while (!signal.aborted) {
       let began = Number.POSITIVE_INFINITY;
       // Spread, so that a fleet's watches do not end together.
       const seconds = Math.round(1800 + 1800 * Math.random());
@@ -91,9 +92,9 @@ export class Informer<Item extends { readonly metadata: Metadata }, Kept> {
         if (!signal.aborted && !(error instanceof ApiError && error.status === 410)) listener.onError(error);
       }
       const lasted = performance.now() - began;
-      failures = lasted > HEALTHY_MS ? 1 : failures + 1;
-      if (error || lasted < seconds * 1000)
-        await sleep(backoffMs(failures, error, RECONNECT), undefined, { signal }).catch(() => {});
+      if (lasted > HEALTHY_MS) backoff.reset();
+      // A watch that ran for all the time that it asked for is followed by the next at once.
+      if (error || lasted < seconds * 1000) await sleep(backoff.fail(0, error), undefined, { signal }).catch(() => {});
     }
   }
 

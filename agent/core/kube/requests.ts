@@ -132,7 +132,12 @@ export async function recordEvent(
     metadata: key === undefined ? { generateName: stem } : { name: stem + digest.digest("hex").slice(0, 16) },
     involvedObject,
     source: { component, host: isNode ? subject.name : undefined },
-    ...{ type, reason, message: printable(message), firstTimestamp: at, lastTimestamp: at, count: 1 },
+    type,
+    reason,
+    message: printable(message),
+    firstTimestamp: at,
+    lastTimestamp: at,
+    count: 1,
   };
   try {
     const path = `/api/v1/namespaces/${isNode ? "default" : subject.namespace}/events`;

@@ -1,5 +1,5 @@
 import type { Device } from "../devices/device.ts";
-import { nfdBuiltinLabels, nfdBuiltinSubject } from "../nfd/builtin.ts";
+import { nfdBuiltinLabels, nfdBuiltinSubject } from "../nfd/labels.ts";
 import { type IdLabelOptions, idLabels } from "./hwlabel.ts";
 
 export const FORMAT_NAMES = ["hwlabel", "usb-labeler", "nudl", "nfd"] as const;

@@ -2,7 +2,7 @@ import { compareText } from "../text/compare.ts";
 import type { DeviceLabels } from "./device-labels.ts";
 import { missingName } from "./hwlabel.ts";
 
-export const MAX_LABELS = 256;
+const MAX_LABELS = 256;
 
 export interface LimitedLabels {
   readonly labels: ReadonlyMap<string, string>;
@@ -20,13 +20,18 @@ export function limitLabels(
   onNode: ReadonlySet<string>,
 ): LimitedLabels {
   if (labels.size + onNode.size <= MAX_LABELS) return { labels, leftOut: new Set(), warnings: [] };
-  const rank = (key: string): number => {
-    if (named.has(key)) return onNode.has(key) ? 0 : 1;
-    const group = missingName(key) ? 5 : 2;
-    if (!onNode.has(key)) return group + 2;
-    return labels.has(key) ? group : group + 1;
+  const groupOf = (key: string): number => {
+    if (named.has(key)) return 0;
+    return missingName(key) ? 2 : 1;
   };
-  const keys = [...new Set([...labels.keys(), ...onNode])].sort((a, b) => rank(a) - rank(b) || compareText(a, b));
+  // A key that is on the Node but no longer wanted is waiting out its grace, and keeps its place until then.
+  const seniorityOf = (key: string): number => {
+    if (!onNode.has(key)) return 2;
+    return labels.has(key) ? 0 : 1;
+  };
+  const keys = [...new Set([...labels.keys(), ...onNode])].sort(
+    (a, b) => groupOf(a) - groupOf(b) || seniorityOf(a) - seniorityOf(b) || compareText(a, b),
+  );
   const kept = new Set(keys.slice(0, MAX_LABELS));
   const leftOut = keys.slice(MAX_LABELS).filter((key) => labels.has(key));
   const remedy = leftOut.every(missingName) ? "expect fewer names" : "exclude the devices that no workload needs";

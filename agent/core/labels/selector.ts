@@ -34,7 +34,8 @@ export function meets(labels: Labels, requirement: Requirement): boolean {
       return values.length === 0 && (value !== undefined) === (operator === "Exists");
     case "Gt":
     case "Lt": {
-      const [actual, bound] = [int64(value), int64(values[0])];
+      const actual = int64(value);
+      const bound = int64(values[0]);
       if (values.length !== 1 || actual === undefined || bound === undefined) return false;
       return operator === "Gt" ? actual > bound : actual < bound;
     }

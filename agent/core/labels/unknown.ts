@@ -80,7 +80,7 @@ export function findUnknown({ scan, names, maybeExcluded, rules, formats }: Unkn
 
   // An unreadable attribute matters only to rules. The device's own fields, and so its ID labels, are known.
   const withIdsAlone = partlyRead.filter((device) => device.bus === "usb" && device.partial);
-  const gaps: Gap[] = [...unseen, ...[...withIdsAlone, ...maybeExcluded].map(gapAt)];
+  const gaps: Gap[] = [...unseen, ...withIdsAlone.map(gapAt), ...maybeExcluded.map(gapAt)];
   const isInGap = (key: string, format: Format): boolean => {
     const subject = format.subjectOf(key);
     return gaps.some(({ bus, id }) => bus === subject?.bus && mayBeSame(id, subject?.id));

@@ -2,14 +2,12 @@ import { hasIds, idOf, type Scan } from "../devices/device.ts";
 import { compareText } from "../text/compare.ts";
 import { printable, quoted } from "../text/printable.ts";
 import { adviceOnDevices } from "./advice.ts";
-import { EarlierOutputs } from "./earlier-outputs.ts";
+import { EarlierOutputs, earlierMatcher } from "./earlier.ts";
 import { instancesOf } from "./instances.ts";
-import { deviceMatcher } from "./match-devices.ts";
-import { earlierMatcher } from "./match-earlier.ts";
-import { enabledModuleMatcher, loadedModuleMatcher } from "./match-modules.ts";
-import { isUncertain } from "./match-result.ts";
+import { fullKey, isDeniedKey, shortKey } from "./labels.ts";
+import { deviceMatcher, enabledModuleMatcher, loadedModuleMatcher } from "./match-features.ts";
 import { type Features, matchRule, type RuleMatch } from "./match-rule.ts";
-import { fullKey, isDeniedKey, shortKey } from "./namespace.ts";
+import { isUncertain } from "./result.ts";
 import { type NfdRule, type NfdRuleSet, type OutputShape, type Outputs, orElse, ruleWarning, termsOf } from "./rule.ts";
 import { newTemplateBudget, runTemplate, type TemplateBudget } from "./template-run.ts";
 

@@ -1,26 +1,27 @@
+import { LRUCache } from "lru-cache";
+import { RE2JS } from "re2js";
+import { messageOf } from "../text/errors.ts";
 import { quoted } from "../text/printable.ts";
 import { suggestion } from "./fields.ts";
-import { type PatternBudget, readPattern } from "./pattern.ts";
 import { type Expression, orElse, RuleError } from "./rule.ts";
 
 type Test = Expression["test"];
 
 const VERSION = /^v?(\d+)(?:\.(\d+))?(?:\.(\d+))?(?:-[\dA-Za-z.-]+)?(?:\+[\dA-Za-z.-]+)?$/;
 
-/** For each of an operator's values, the results of comparing with it that pass. */
+/** Whether the result of a comparison with one of an operator's values passes. */
+type Bound = (order: number) => boolean;
+const above: Bound = (order) => order > 0;
+const atLeast: Bound = (order) => order >= 0;
+const below: Bound = (order) => order < 0;
+const atMost: Bound = (order) => order <= 0;
 const COMPARISONS = new Map([
-  ["Gt", [[1]]],
-  ["Ge", [[0, 1]]],
-  ["Lt", [[-1]]],
-  ["Le", [[-1, 0]]],
-  ["GtLt", [[1], [-1]]],
-  [
-    "GeLe",
-    [
-      [0, 1],
-      [-1, 0],
-    ],
-  ],
+  ["Gt", [above]],
+  ["Ge", [atLeast]],
+  ["Lt", [below]],
+  ["Le", [atMost]],
+  ["GtLt", [above, below]],
+  ["GeLe", [atLeast, atMost]],
 ]);
 const LIST_OPERATORS = ["In", "NotIn", "InRegexp"];
 const OPERATORS = [...LIST_OPERATORS, "Exists", "DoesNotExist", ...COMPARISONS.keys(), "IsTrue", "IsFalse"];
@@ -76,11 +77,13 @@ function valueTest(op: string, values: readonly string[], type: string, budget: 
     const patterns = values.map((pattern) => readPattern(pattern, budget));
     return (value) => patterns.some((matches) => matches(value));
   }
-  const listed = new Set(op === "IsTrue" ? ["true"] : op === "IsFalse" ? ["false"] : values);
-  return (value) => listed.has(value) !== (op === "NotIn");
+  if (op === "IsTrue") return (value) => value === "true";
+  if (op === "IsFalse") return (value) => value === "false";
+  const listed = new Set(values);
+  return op === "NotIn" ? (value) => !listed.has(value) : (value) => listed.has(value);
 }
 
-function comparisonTest(passing: readonly (readonly number[])[], values: readonly string[], type: string): Test {
+function comparisonTest(passing: readonly Bound[], values: readonly string[], type: string): Test {
   if (type !== "" && type !== "version")
     throw new RuleError(`unknown type ${quoted(type)}; expected "version" or none`);
   const read = type === "version" ? readVersion : readInteger;
@@ -89,7 +92,7 @@ function comparisonTest(passing: readonly (readonly number[])[], values: readonl
   if (type === "" && low && high && compare(low, high) >= 0) {
     throw new RuleError("the first value must be less than the second");
   }
-  return (value) => bounds.every((bound, index) => passing[index]?.includes(compare(read(value), bound)));
+  return (value) => bounds.every((bound, index) => passing[index]?.(compare(read(value), bound)));
 }
 
 function readInteger(text: string): bigint[] {
@@ -110,4 +113,40 @@ function readVersion(text: string): bigint[] {
 function compare(left: readonly bigint[], right: readonly bigint[]): number {
   const differences = left.map((part, index) => part - (right[index] ?? 0n));
   return Math.sign(Number(differences.find((difference) => difference !== 0n) ?? 0));
+}
+
+/** What is left for the regular expressions of all rules together, in compiled instructions. */
+export interface PatternBudget {
+  instructions: number;
+}
+
+const MAX_LENGTH = 1024;
+const MAX_INSTRUCTIONS = 5000;
+const OVERHEAD_IN_INSTRUCTIONS = 20;
+
+// Compiled, a whole budget of patterns is larger than the chart's memory limit. Those past this size are compiled at each scan.
+const compiled = new LRUCache<string, RE2JS>({
+  maxSize: 15_000,
+  sizeCalculation: (pattern) => pattern.programSize() + OVERHEAD_IN_INSTRUCTIONS,
+  memoMethod: (source) => RE2JS.compile(source),
+});
+
+export function newPatternBudget(): PatternBudget {
+  return { instructions: 200_000 };
+}
+
+/** Throws a RuleError for a pattern that is invalid or too large. */
+function readPattern(source: string, budget: PatternBudget): (value: string) => boolean {
+  const refusal = (reason: string): RuleError => new RuleError(`the pattern ${quoted(source)} ${reason}`);
+  if (source.length > MAX_LENGTH) throw refusal(`is over ${MAX_LENGTH} characters; split it`);
+  if (budget.instructions <= 0) throw refusal("is one too many: those before it fill the space for patterns");
+  let size: number;
+  try {
+    size = compiled.memo(source).programSize();
+  } catch (error) {
+    throw refusal(`is not valid RE2 (${messageOf(error)})`);
+  }
+  budget.instructions -= size;
+  if (size > MAX_INSTRUCTIONS) throw refusal("is too large; lower its repeat counts");
+  return (value) => compiled.memo(source).test(value);
 }

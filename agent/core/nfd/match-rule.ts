@@ -1,6 +1,5 @@
 import type { Attributes } from "./instances.ts";
-import { combine, type Matcher, type TermMatch } from "./match.ts";
-import { anyOf, isUncertain, strongest } from "./match-result.ts";
+import { anyOf, combine, isUncertain, type Matcher, strongest, type TermMatch } from "./result.ts";
 import type { FeatureTerm, NfdRule, NfdTerm } from "./rule.ts";
 import type { Matched } from "./template-run.ts";
 

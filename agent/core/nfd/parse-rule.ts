@@ -1,11 +1,21 @@
-import { nearest } from "../text/compare.ts";
+import { compareText, didYouMean, nearest } from "../text/compare.ts";
 import { quoted } from "../text/printable.ts";
 import type { Tree } from "../text/yaml-tree.ts";
-import { fieldAt, textAt, treeFields, treeItems, treeText } from "./fields.ts";
-import { type Reading, readTerm } from "./parse-term.ts";
-import type { PatternBudget } from "./pattern.ts";
-import { type NfdRule, type NfdTerm, type Outputs, orElse, RuleError, ruleWarning } from "./rule.ts";
-import { ANY_OUTPUT, parseTemplate, templateShapes } from "./template-parse.ts";
+import { adviceOn } from "./advice.ts";
+import { compileExpression, type PatternBudget, tryPasses } from "./expression.ts";
+import { fieldAt, isEmpty, textAt, treeFields, treeItems, treeText } from "./fields.ts";
+import { UNREAD_PCI_ATTRIBUTES } from "./instances.ts";
+import {
+  type Expression,
+  type FeatureTerm,
+  type NfdRule,
+  type NfdTerm,
+  type Outputs,
+  orElse,
+  RuleError,
+  ruleWarning,
+} from "./rule.ts";
+import { ANY_OUTPUT, parseTemplate, splitAtEquals, templateShapes } from "./template-parse.ts";
 
 type OutputField = "labels" | "vars";
 
@@ -34,7 +44,8 @@ export function readRule(tree: Tree, file: string, budget: PatternBudget): { rul
     () => readBody(tree, { budget, warn }),
     ({ message, line }) => {
       warn(line ?? tree.line, `skipped: ${message}`);
-      const [labels, vars] = [possibleOutputs(tree, "labels"), possibleOutputs(tree, "vars")];
+      const labels = possibleOutputs(tree, "labels");
+      const vars = possibleOutputs(tree, "vars");
       return { matchFeatures: [{ feature: "unsupported" as const, reason: message }], matchAny: [], labels, vars };
     },
   );
@@ -43,7 +54,8 @@ export function readRule(tree: Tree, file: string, budget: PatternBudget): { rul
 
 function readBody(tree: Tree, reading: Reading): Omit<NfdRule, "name" | "place"> {
   const fields = treeFields(tree, "the rule", FIELDS);
-  const [labels, vars] = [readOutputs(tree, "labels"), readOutputs(tree, "vars")];
+  const labels = readOutputs(tree, "labels");
+  const vars = readOutputs(tree, "vars");
   // An unsupported term spoils only its own group: it cannot undo a match by another alternative.
   const readTerms = (terms: Tree | undefined, effect: string): NfdTerm[] =>
     treeItems(terms).map((term) =>
@@ -99,4 +111,72 @@ function possibleOutputs(rule: Tree, field: OutputField): Outputs {
     () => declaredOutputs(rule, field),
     () => ANYTHING,
   );
+}
+
+interface Reading {
+  readonly budget: PatternBudget;
+  readonly warn: (line: number, message: string) => void;
+}
+
+const FEATURES = ["usb.device", "pci.device", "kernel.loadedmodule", "kernel.enabledmodule", "rule.matched"] as const;
+
+/** Throws a RuleError for a term that is wrong or not supported. */
+function readTerm(tree: Tree, reading: Reading): FeatureTerm {
+  const fields = treeFields(tree, "a term of matchFeatures", ["feature", "matchExpressions", "matchName"]);
+  const spelling = treeText(fields.get("feature"), "feature");
+  const feature = FEATURES.find((known) => known === spelling.toLowerCase());
+  if (!feature) throw new RuleError(unsupportedFeature(spelling), fields.get("feature")?.line ?? tree.line);
+
+  const nameTree = fields.get("matchName");
+  const setTree = fields.get("matchExpressions");
+  const matchName = isEmpty(nameTree) ? undefined : readExpression(nameTree, "matchName", reading);
+  const expressions = isEmpty(setTree) ? undefined : readExpressions(setTree, feature, reading);
+  if (!matchName && !expressions) reading.warn(tree.line, "a term with no matchExpressions always holds");
+  if (feature === "pci.device" && matchName) {
+    for (const name of UNREAD_PCI_ATTRIBUTES) if (tryPasses(matchName, name)) throw unreadAttribute(name, tree);
+  }
+  return { feature, spelling, expressions, matchName };
+}
+
+function unreadAttribute(name: string, { line }: Tree): RuleError {
+  return new RuleError(`the attribute "${name}" of pci.device is not supported`, line);
+}
+
+function unsupportedFeature(spelling: string): string {
+  if (spelling === "") return `a term needs a feature: one of ${FEATURES.join(", ")}`;
+  const likely = didYouMean(spelling, FEATURES);
+  return `the feature ${quoted(spelling)} is not supported${likely || `; only ${FEATURES.join(", ")} are`}`;
+}
+
+function readExpressions(tree: Tree, feature: FeatureTerm["feature"], reading: Reading): Map<string, Expression> {
+  const entries = tree.kind === "list" ? tree.items.map(readListEntry) : treeFields(tree, "matchExpressions");
+  const expressions = new Map<string, Expression>();
+  for (const [name, entry] of entries) {
+    if (feature === "pci.device" && UNREAD_PCI_ATTRIBUTES.includes(name)) throw unreadAttribute(name, entry);
+    const expression = readExpression(entry, quoted(name), reading);
+    for (const advice of adviceOn(feature, name, expression)) reading.warn(entry.line, advice);
+    expressions.set(name, expression);
+  }
+  return new Map([...expressions].sort(([a], [b]) => compareText(a, b)));
+}
+
+/** The short form `[name, name=value]`. */
+function readListEntry(item: Tree): [string, Tree] {
+  if (item.kind !== "text") {
+    throw new RuleError("matchExpressions: expected a map such as vendor: {op: In, value: [10c4]}", item.line);
+  }
+  const [name, text] = splitAtEquals(item.text);
+  return [name, text === undefined ? { kind: "empty", line: item.line } : { ...item, text }];
+}
+
+/** In the short forms, nothing means Exists, and a value or a list means In. */
+function readExpression(tree: Tree, what: string, { budget }: Reading): Expression {
+  const fields = tree.kind === "map" ? treeFields(tree, what, ["op", "value", "type"]) : undefined;
+  const op = fields ? treeText(fields.get("op"), "op") : tree.kind === "empty" ? "Exists" : "In";
+  const values = treeItems(fields ? fields.get("value") : tree).map((item) => treeText(item, "value"));
+  try {
+    return compileExpression(op, values, treeText(fields?.get("type"), "type"), budget);
+  } catch (error) {
+    throw error instanceof RuleError ? new RuleError(`${what}: ${error.message}`, tree.line) : error;
+  }
 }

@@ -2,9 +2,9 @@ import { compareText, didYouMean } from "../text/compare.ts";
 import { UsageError } from "../text/errors.ts";
 import { printable, quoted } from "../text/printable.ts";
 import { readDocuments, type TextFile, type Tree } from "../text/yaml-tree.ts";
+import { newPatternBudget } from "./expression.ts";
 import { fieldAt, textAt, treeFields, treeItems } from "./fields.ts";
 import { readRule } from "./parse-rule.ts";
-import { newPatternBudget } from "./pattern.ts";
 import { type NfdRuleSet, orElse, termsOf } from "./rule.ts";
 
 interface RuleObject {
@@ -61,9 +61,9 @@ function readObject(tree: Tree, file: string, warn: Warn): RuleObject {
   const complain = (line: number, message: string): void => warn(file, line, `${KIND} ${quoted(name)}: ${message}`);
   orElse(
     () => {
-      treeFields(treeFields(tree, "the object", ["apiVersion", "kind", "metadata", "spec"]).get("spec"), "spec", [
-        "rules",
-      ]);
+      // These two calls throw for an unknown field.
+      const fields = treeFields(tree, "the object", ["apiVersion", "kind", "metadata", "spec"]);
+      treeFields(fields.get("spec"), "spec", ["rules"]);
       const stray = fieldAt(tree, "metadata", "rules") ?? fieldAt(tree, "metadata", "spec");
       if (stray) complain(stray.line, "rules under metadata are ignored; they go under spec, beside metadata");
       else if (!fieldAt(tree, "spec", "rules")) complain(tree.line, "it has no rules; they go under spec.rules");

@@ -26,6 +26,10 @@ interface Data {
 
 const MAX_WORK = 200_000;
 const STEP = 10;
+/**
+ * What is known of the line that is being written. `inValue` is true after its `=`, and `spansRange` once a range has
+ * begun, gone round or ended in the middle of it. Text after that, or a computed value, makes the line fragile.
+ */
 const NEW_LINE = { text: "", blank: true, inValue: false, spansRange: false, fragile: false };
 
 export function newTemplateBudget(): TemplateBudget {

@@ -70,10 +70,10 @@ function describeMatch(match: Match): string {
     ...(["usb", "pci", "subsystem", "class", "subclass", "protocol", ...TEXT_FIELDS] as const).flatMap((field) =>
       match[field] ? `${field}: ${values(match[field])}` : [],
     ),
-    ...(match.interface ? [`interface: ${list(match.interface.map(String))}`] : []),
-    ...(match.attributes ? [`attributes: {${attributes.join(", ")}}`] : []),
-    ...(match.not ? [`not: ${list(match.not.map(describeMatch))}`] : []),
   ];
+  if (match.interface) fields.push(`interface: ${list(match.interface.map(String))}`);
+  if (match.attributes) fields.push(`attributes: {${attributes.join(", ")}}`);
+  if (match.not) fields.push(`not: ${list(match.not.map(describeMatch))}`);
   return `{${fields.join(", ")}}`;
 }
 

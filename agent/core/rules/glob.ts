@@ -1,8 +1,9 @@
-// Comparable text has no space but " ", which leaves these two free to stand for the wildcards.
+// Matching turns all white space into plain spaces, so these two characters cannot occur in text, and can stand for
+// `*` and `?`.
 const ANY_RUN = "\t";
 const ANY_ONE = "\n";
 
-/** `*` is any run and `?` any one character; a backslash makes the next one literal. Kept as written, which is smallest. */
+/** `*` is any run and `?` any one character; a backslash makes the next one literal. It is not compiled, to save memory. */
 export type Glob = string;
 
 export function escapeGlob(text: string): string {
@@ -11,7 +12,8 @@ export function escapeGlob(text: string): string {
 
 /** Only the last `*` is ever retried, so the work is at most the two lengths multiplied. */
 export function matchesGlob(glob: Glob, given: string): boolean {
-  const [pattern, text] = [patternOf(glob), comparable(given)];
+  const pattern = patternOf(glob);
+  const text = comparable(given);
   const after = (at: number): number => at + ((text.codePointAt(at) ?? 0) > 0xffff ? 2 : 1);
   let part = 0;
   let lastRun = -1;

@@ -109,7 +109,8 @@ function detailMisses(match: Match, device: Device): Miss[] {
       failed.push({ field: "interface", wanted: match.interface.map(String), found: found.map(String) });
   }
   for (const [name, test] of match.attributes ?? []) {
-    const [field, whole] = [`attributes.${name}`, listed(device.attributes?.get(name))];
+    const field = `attributes.${name}`;
+    const whole = listed(device.attributes?.get(name));
     if (isRange(test)) failed.push(...rangeMisses(field, test, whole));
     else if (!fitsAny(test, whole)) check(field, test, whole.flatMap(entriesOf));
   }

@@ -1,7 +1,7 @@
 import { type Device, hasIds } from "../devices/device.ts";
-import { compareText } from "../text/compare.ts";
+import { compareText, sortedUnique } from "../text/compare.ts";
 import { isAboutBus, matches } from "./match.ts";
-import { isFromCatalog, type Match, type Rule } from "./rule.ts";
+import { isFromCatalog, type Match, ownMatches, type Rule } from "./rule.ts";
 
 interface Alternative {
   readonly rule: Rule;
@@ -60,4 +60,43 @@ export function whyUncounted(rule: Rule, device: Device): "blocked" | "a virtual
   if (!isFromCatalog(rule)) return undefined;
   if (device.bus === "usb" && device.blocked) return "blocked";
   return device.bus === "pci" && device.virtualFunction ? "a virtual function" : undefined;
+}
+
+type AttributesOf = (device: Device) => string[];
+
+export interface ScanNeeds {
+  readonly subsystems: ReadonlyMap<string, AttributesOf>;
+  readonly onlyNames: ReadonlyMap<string, readonly string[]>;
+  readonly attributes?: AttributesOf;
+}
+
+/** What a scan must read for these rules beyond the USB and PCI devices' own fields, so that it reads nothing else. */
+export function scanNeeds(rules: readonly Rule[], exclude: readonly Match[]): ScanNeeds {
+  const all = [...rules.flatMap((rule) => rule.match), ...exclude];
+  const readers = all.filter((match) => attributesNamed(match).length > 0);
+  const attributesOf: AttributesOf = (device) =>
+    sortedUnique(
+      readers.flatMap((match) =>
+        matches({ ...match, attributes: undefined, not: undefined }, device) ? attributesNamed(match) : [],
+      ),
+    );
+  const subsystems = new Set(all.flatMap((match) => match.subsystem ?? []));
+
+  // The catalog wants three of the dozens of `misc` devices. A user's subsystems are read whole, for `--explain`.
+  const own = [...rules.filter((rule) => rule.origin).flatMap(ownMatches), ...exclude];
+  const ownSubsystems = new Set(own.flatMap((match) => match.subsystem ?? []));
+  const onlyNames = new Map<string, string[]>();
+  for (const subsystem of [...subsystems].filter((name) => !ownSubsystems.has(name))) {
+    const names = all.filter((match) => match.subsystem?.includes(subsystem)).flatMap((match) => match.name ?? "*");
+    if (!names.some((name) => /[*?]/.test(name))) onlyNames.set(subsystem, names);
+  }
+  return {
+    subsystems: new Map([...subsystems].map((name) => [name, attributesOf])),
+    onlyNames,
+    attributes: readers.some((match) => !match.subsystem) ? attributesOf : undefined,
+  };
+}
+
+function attributesNamed({ attributes, not = [] }: Match): string[] {
+  return [...(attributes?.keys() ?? []), ...not.flatMap(attributesNamed)];
 }

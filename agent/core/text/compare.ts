@@ -26,7 +26,10 @@ export function nearest(typed: string, candidates: Iterable<string>): string | u
   let bestDistance = Math.max(2, Math.floor(typed.length / 3)) + 1;
   for (const candidate of candidates) {
     const edits = distance(typed.toLowerCase(), candidate.toLowerCase());
-    if (edits < bestDistance && edits < typed.length) [best, bestDistance] = [candidate, edits];
+    if (edits < bestDistance && edits < typed.length) {
+      best = candidate;
+      bestDistance = edits;
+    }
   }
   return best;
 }

@@ -1,10 +1,9 @@
 import type { Config } from "../../core/config/config.ts";
 import type { Snapshot } from "../../core/daemon/snapshot.ts";
 import { type Departure, INVENTORY, parseInventory, shownAs, unfold } from "../../core/inventory/annotation.ts";
-import { compareEntries } from "../../core/inventory/compare.ts";
-import { keepDepartures, withoutReturned } from "../../core/inventory/departures.ts";
 import { entriesOf, entryOf, type InventoryEntry, isPlumbing } from "../../core/inventory/entry.ts";
 import type { NodeMetadata } from "../../core/kube/types.ts";
+import { compareEntries, keepDepartures, withoutReturned } from "../device-changes.ts";
 import { arrivalEvent, departureEvent, type NodeEvent } from "../events.ts";
 import { applyGrace, type Clock, type GraceTimers, nextRelease, timingOf } from "../grace.ts";
 

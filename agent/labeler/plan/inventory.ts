@@ -7,10 +7,10 @@ import {
   shownAs,
   unfold,
 } from "../../core/inventory/annotation.ts";
-import { keepDepartures, markRenamed, seatOf, withoutReturned } from "../../core/inventory/departures.ts";
 import type { InventoryEntry } from "../../core/inventory/entry.ts";
 import { fold } from "../../core/inventory/fold.ts";
 import { NOTHING_UNKNOWN, type Unknown } from "../../core/labels/unknown.ts";
+import { keepDepartures, markRenamed, seatOf, withoutReturned } from "../device-changes.ts";
 import { advanceGrace, applyGrace, type GraceTimers, type GraceTiming, releasedLevel } from "../grace.ts";
 
 export interface SeenDevices {

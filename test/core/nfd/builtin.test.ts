@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { nfdBuiltinLabels, nfdBuiltinSubject } from "../../../agent/core/nfd/builtin.ts";
+import { nfdBuiltinLabels, nfdBuiltinSubject } from "../../../agent/core/nfd/labels.ts";
 import { pci, usb } from "./rules.ts";
 
 const names = (...devices) => [...nfdBuiltinLabels(devices).keys()].map((key) => key.split("/")[1]);

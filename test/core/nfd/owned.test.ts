@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { nfdOwnedKeys } from "../../../agent/core/nfd/owned.ts";
+import { nfdOwnedKeys } from "../../../agent/core/nfd/labels.ts";
 
 test("the keys of every NFD instance are listed in full", () => {
   const keys = nfdOwnedKeys({

@@ -1,6 +1,6 @@
 import { stringify } from "yaml";
 import { evaluateNfdRules } from "../../../agent/core/nfd/evaluate.ts";
-import { shortKey } from "../../../agent/core/nfd/namespace.ts";
+import { shortKey } from "../../../agent/core/nfd/labels.ts";
 import { parseNfdRules } from "../../../agent/core/nfd/parse.ts";
 
 function device(id, port) {

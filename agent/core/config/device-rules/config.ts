@@ -1,5 +1,5 @@
 import { patternWarnings } from "../../rules/pattern-warnings.ts";
-import { scanNeeds } from "../../rules/scan-needs.ts";
+import { scanNeeds } from "../../rules/rule-set.ts";
 import { type Config, ruleSetOf } from "../config.ts";
 import { type MergedRules, mergeDeviceRules } from "./merge.ts";
 import type { ParsedDeviceRule } from "./object.ts";

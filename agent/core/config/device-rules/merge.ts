@@ -25,7 +25,9 @@ export interface MergedRules extends Declared {
  */
 export function mergeDeviceRules(file: Declared, objects: Iterable<ParsedDeviceRule>): MergedRules {
   const { settings } = file;
-  const [ownRules, offers, expectations] = [[...file.ownRules], [...file.offers], [...file.expectations]];
+  const ownRules = [...file.ownRules];
+  const offers = [...file.offers];
+  const expectations = [...file.expectations];
   const accepted: string[] = [];
   const problems: DeviceRuleProblem[] = [];
   const clashWithFile = findClashes(file);

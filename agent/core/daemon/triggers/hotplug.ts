@@ -56,7 +56,8 @@ export class Hotplug {
   readonly handle = (messages: readonly string[], overflowed: boolean): void => {
     const { subsystems, modules } = this.parts.request();
     if (overflowed) this.parts.status.log.warn("kernel events were lost, so everything is scanned again");
-    let [relevant, scanNow] = [overflowed, overflowed];
+    let relevant = overflowed;
+    let scanNow = overflowed;
     for (const message of messages) {
       const subsystem = /\0SUBSYSTEM=([^\0]*)/.exec(message)?.[1] ?? "";
       const onBus = subsystem === "usb" || subsystem === "pci";
@@ -122,7 +123,7 @@ export class Hotplug {
 /** The `add` of a whole USB device, which has `PRODUCT=403/6001/600` in hex and `TYPE=0/0/0` in decimal. */
 function announcedDevice(message: string): UsbDevice | undefined {
   const port = /^add@[^\0]*\/(\d+-[\d.]+)\0/.exec(message)?.[1];
-  const [, vendor, product] = (port && /\0PRODUCT=(\w+)\/(\w+)/.exec(message)) || [];
+  const [, vendor, product] = /\0PRODUCT=(\w+)\/(\w+)/.exec(message) ?? [];
   if (!port || !vendor || !product) return undefined;
   const deviceClass = Number(/\0TYPE=(\d+)/.exec(message)?.[1] ?? 0).toString(16);
   return {

@@ -34,10 +34,17 @@ export class Poll {
   }
 }
 
+/** Gives a function that says how long it is until the next slot. */
 async function parseSchedule(schedule: string): Promise<(now: number) => number> {
-  const { secondsOfEveryMinute, nextRun } = await import("./schedule.ts");
-  const seconds = secondsOfEveryMinute(schedule);
-  return seconds ? everyMinute(seconds) : (now) => nextRun(schedule) - now;
+  const { createTask, parse } = await import("node-cron");
+  // A schedule that restricts only the seconds needs no calendar, whose time zone data costs megabytes.
+  if (/^\S+(\s+\*){5}$/.test(schedule)) return everyMinute(parse(schedule).second);
+  return (now) => {
+    const task = createTask(schedule, () => {});
+    const [next] = task.getNextRuns(1);
+    void task.destroy();
+    return (next?.getTime() ?? Number.POSITIVE_INFINITY) - now;
+  };
 }
 
 function everyMinute(seconds: readonly number[]): (now: number) => number {

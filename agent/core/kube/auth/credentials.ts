@@ -1,6 +1,7 @@
 import type { OutgoingHttpHeaders } from "node:http";
 import { Failure, messageOf } from "../../text/errors.ts";
 import type { ClusterAccess } from "../kubeconfig/cluster-access.ts";
+import type { Credential } from "../kubeconfig/fields.ts";
 import {
   asList,
   asMap,
@@ -13,7 +14,6 @@ import {
   pemOf,
   readNamedFile,
 } from "../kubeconfig/fields.ts";
-import type { Credential } from "./credential.ts";
 
 // Files are read again this often, since the kubelet rotates a pod's token.
 const REREAD_MS = 60_000;
@@ -50,17 +50,25 @@ export class Credentials {
 async function fetchCredential(access: ClusterAccess, signal: AbortSignal): Promise<Credential> {
   const { cluster, user, login } = access;
   const inUrl = login && basic(...login);
-  // Nor does kubectl send the user's secrets over plain HTTP.
+  // As with kubectl, the user's secrets are never sent over plain HTTP.
   if (new URL(cluster.server).protocol === "http:") return { authorization: inUrl, expires: Number.POSITIVE_INFINITY };
-  const [cert, key] = [pemOf(user, "client-certificate"), pemOf(user, "client-key")];
+  const cert = pemOf(user, "client-certificate");
+  const key = pemOf(user, "client-key");
   if (cert && !key) throw new Error("the user has a client-certificate but no client-key");
   const written = { authorization: inUrl ?? authorizationOf(user), cert, key, expires: Date.now() + REREAD_MS };
   if (written.authorization) return written;
-  if (isKubeconfigMap(user.exec) && !cert) return (await import("./exec-plugin.ts")).runExecPlugin(access, signal);
+  if (isKubeconfigMap(user.exec) && !cert) {
+    const { runExecPlugin } = await import("./exec-plugin.ts");
+    return runExecPlugin(access, signal);
+  }
   const provider = user["auth-provider"];
   if (!isKubeconfigMap(provider)) return written;
-  if (provider.name === "oidc") return { ...written, ...(await (await import("./oidc.ts")).oidcToken(access, signal)) };
-  return { ...written, authorization: await (await import("./legacy-providers.ts")).providerAuthorization(access) };
+  if (provider.name === "oidc") {
+    const { oidcToken } = await import("./oidc.ts");
+    return { ...written, ...(await oidcToken(access, signal)) };
+  }
+  const { providerAuthorization } = await import("./legacy-providers.ts");
+  return { ...written, authorization: await providerAuthorization(access) };
 }
 
 function authorizationOf(user: KubeconfigMap): string | undefined {
@@ -71,7 +79,8 @@ function authorizationOf(user: KubeconfigMap): string | undefined {
 }
 
 function tokenOf(user: KubeconfigMap): string | undefined {
-  const [token, file] = [asText(user.token), asText(user.tokenFile) ?? asText(user["token-file"])];
+  const token = asText(user.token);
+  const file = asText(user.tokenFile) ?? asText(user["token-file"]);
   try {
     return file ? readNamedFile("tokenFile", file) : token;
   } catch (error) {
@@ -92,7 +101,8 @@ export function impersonationOf(user: KubeconfigMap): OutgoingHttpHeaders {
   const headers: OutgoingHttpHeaders = {};
   for (const [name, values] of fields) {
     const texts = values
-      .flatMap((value) => asText(value) ?? [])
+      .map(asText)
+      .filter((text) => text !== undefined)
       .map((text) => headerValue(`the ${name} to impersonate`, text));
     if (texts.length > 0) headers[`impersonate-${name}`] = texts;
   }

@@ -5,8 +5,8 @@ import { isatty } from "node:tty";
 import { parseDocument } from "yaml";
 import { codeOf, messageOf } from "../../text/errors.ts";
 import type { ClusterAccess } from "../kubeconfig/cluster-access.ts";
+import type { Credential } from "../kubeconfig/fields.ts";
 import { asList, asMap, asText, bearer, type Env, isOn, type KubeconfigMap, pemOf } from "../kubeconfig/fields.ts";
-import type { Credential } from "./credential.ts";
 
 // It may wait for someone to log in with a browser.
 const MAX_MINUTES = 10;
@@ -33,9 +33,14 @@ export async function runExecPlugin({ cluster, user, env }: ClusterAccess, signa
     const cause = codeOf(error) === "ENOENT" ? `is not installed\n${asText(exec.installHint) ?? ""}` : messageOf(error);
     throw new Error(`the exec plugin ${command} ${cause}`);
   }
-  const [token, cert, key] = [status.token, status.clientCertificateData, status.clientKeyData].map(asText);
+  const token = asText(status.token);
   const expires = Date.parse(asText(status.expirationTimestamp) ?? "") || Number.POSITIVE_INFINITY;
-  return { authorization: token && bearer(token), cert, key, expires };
+  return {
+    authorization: token && bearer(token),
+    cert: asText(status.clientCertificateData),
+    key: asText(status.clientKeyData),
+    expires,
+  };
 }
 
 async function outputOf(

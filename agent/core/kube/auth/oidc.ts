@@ -2,11 +2,11 @@ import { OpenIDConnectAuth } from "@kubernetes/client-node/dist/oidc_auth.js";
 import { messageOf } from "../../text/errors.ts";
 import { quoted } from "../../text/printable.ts";
 import type { ClusterAccess } from "../kubeconfig/cluster-access.ts";
+import type { Credential } from "../kubeconfig/fields.ts";
 import { asMap, asText, basic, bearer, type Env, type KubeconfigMap } from "../kubeconfig/fields.ts";
 import { checkSavable, readProviderConfig, saveProviderConfig } from "../kubeconfig/file.ts";
 import { routeTo } from "../transport/route.ts";
 import { readAll, Transport } from "../transport/transport.ts";
-import type { Credential } from "./credential.ts";
 
 // For a server whose clock is ahead.
 const EARLY_MS = 10_000;
@@ -54,7 +54,9 @@ async function renew(
     if (value) return value;
     throw new Error(`the auth-provider has no ${field}; log in again`);
   };
-  const [issuer, id, refreshToken] = [required("idp-issuer-url"), required("client-id"), required("refresh-token")];
+  const issuer = required("idp-issuer-url");
+  const id = required("client-id");
+  const refreshToken = required("refresh-token");
   const secret = asText(config["client-secret"]);
   const ask = (url: string, form?: Form): Promise<KubeconfigMap> => askIssuer(url, form, config, env, signal);
 

@@ -3,8 +3,7 @@ import { delimiter, dirname, join, resolve } from "node:path";
 import { didYouMean } from "../../text/compare.ts";
 import { Failure, UsageError } from "../../text/errors.ts";
 import { printable } from "../../text/printable.ts";
-import { loginOf } from "../transport/route.ts";
-import { asList, asMap, asText, type Env, type KubeconfigMap } from "./fields.ts";
+import { asList, asMap, asText, type Env, type KubeconfigMap, loginOf } from "./fields.ts";
 
 export interface ClusterChoice {
   readonly kubeconfig?: string;

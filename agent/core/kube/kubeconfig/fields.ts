@@ -1,4 +1,5 @@
 import { readFileSync } from "node:fs";
+import { unescape as unescapeUrl } from "node:querystring";
 import { Failure, messageOf } from "../../text/errors.ts";
 
 /** A map from a kubeconfig or a credential plugin. As in kubectl, a field that is null or empty is unset. */
@@ -29,7 +30,8 @@ export function isOn(value: unknown): boolean {
 
 /** The PEM text in the file that the field `name` names, or in the field `name`-data as base64. */
 export function pemOf(fields: KubeconfigMap, name: string): string | undefined {
-  const [data, file] = [asText(fields[`${name}-data`]), asText(fields[name])];
+  const data = asText(fields[`${name}-data`]);
+  const file = asText(fields[name]);
   const pem = file ? readNamedFile(name, file) : data && Buffer.from(data, "base64").toString();
   if (pem === undefined || pem.includes("-----BEGIN ")) return pem;
   throw new Error(file ? `the ${name} ${file} is not PEM` : `${name}-data is not PEM in base64`);
@@ -46,6 +48,11 @@ export function bearer(token: string): string {
   return `Bearer ${headerValue("the token", token)}`;
 }
 
+/** The name and password that are written into a URL. */
+export function loginOf({ username, password }: URL): [string, string] {
+  return [unescapeUrl(username), unescapeUrl(password)];
+}
+
 export function basic(name: string, password: string): string {
   return `Basic ${Buffer.from(`${name}:${password}`).toString("base64")}`;
 }
@@ -56,4 +63,13 @@ export function readNamedFile(field: string, file: string): string {
   } catch (error) {
     throw new Error(`cannot read the ${field}: ${messageOf(error)}`);
   }
+}
+
+/** What shows the server who is asking. */
+export interface Credential {
+  readonly authorization?: string;
+  readonly cert?: string;
+  readonly key?: string;
+  /** In milliseconds since 1970. */
+  readonly expires: number;
 }

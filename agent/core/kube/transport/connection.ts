@@ -38,7 +38,7 @@ export class Refused extends Error {
   }
 }
 
-/** With the code that Node gives the same mishap over HTTP/1.1. */
+/** An error with the code that Node gives a closed connection over HTTP/1.1, so that both are retried alike. */
 export function hangUp(message: string): Error {
   return Object.assign(new Error(message), { code: "ECONNRESET" });
 }
@@ -123,7 +123,9 @@ export class Http1Connection implements Connection {
     const { server, proxy } = this.route;
     const viaProxy = proxy && forwards(this.route);
     const options = {
-      ...{ method, signal, createConnection: () => this.socket },
+      method,
+      signal,
+      createConnection: () => this.socket,
       path: viaProxy ? server.origin + path : path,
       headers: { ...headers, host: server.host, ...(viaProxy && proxyHeaders(proxy)) },
     };

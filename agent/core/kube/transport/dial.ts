@@ -1,11 +1,17 @@
 import { X509Certificate } from "node:crypto";
 import { once } from "node:events";
+import { readdirSync, readFileSync } from "node:fs";
 import { connect, isIP, type Socket } from "node:net";
-import { type ConnectionOptions, checkServerIdentity, connect as connectTls, type PeerCertificate } from "node:tls";
+import { delimiter, join } from "node:path";
+import tls, {
+  type ConnectionOptions,
+  checkServerIdentity,
+  connect as connectTls,
+  type PeerCertificate,
+} from "node:tls";
 import { codeOf, Failure, messageOf } from "../../text/errors.ts";
-import { asText, isOn, pemOf } from "../kubeconfig/fields.ts";
+import { asText, type Env, isOn, pemOf } from "../kubeconfig/fields.ts";
 import { addressOf, type Route } from "./route.ts";
-import { systemAuthorities } from "./trust.ts";
 
 export type ClientCertificate = Pick<ConnectionOptions, "cert" | "key">;
 
@@ -15,7 +21,9 @@ export async function dial(route: Route, { cert, key }: ClientCertificate, signa
   const options = server.protocol === "https:" ? { ...trustOf(route), cert, key } : undefined;
   let socket = await open(proxy ?? server, signal);
   if (proxy?.protocol === "https:") {
-    const ca = [...systemAuthorities(route.env), pemOf(cluster, "certificate-authority") ?? []].flat();
+    const ca = [...systemAuthorities(route.env), pemOf(cluster, "certificate-authority")].filter(
+      (pem) => pem !== undefined,
+    );
     socket = await secure(socket, addressOf(proxy).host, { ...trustOf(route), ca }, signal);
   }
   if (proxy && !forwards(route)) await (await import("./tunnel.ts")).openTunnel(socket, proxy, server);
@@ -90,3 +98,36 @@ const REMEDIES: readonly [RegExp, string][] = [
   [/^ERR_SSL/, "check that the address is one that speaks HTTPS"],
   [/^E[A-Z]+$|^EAI_/, "check the address and the network"],
 ];
+
+// Where Linux distributions keep their bundle, and their single certificates.
+const BUNDLES = [
+  "/etc/ssl/certs/ca-certificates.crt",
+  "/etc/pki/tls/certs/ca-bundle.crt",
+  "/etc/ssl/ca-bundle.pem",
+  "/etc/ssl/cert.pem",
+];
+const FOLDERS = ["/etc/ssl/certs", "/etc/pki/tls/certs"];
+
+const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
+
+/** What kubectl trusts when a kubeconfig names no CA, and what Node does. Node 20 cannot read the system's store itself. */
+function systemAuthorities(env: Env): string[] {
+  const folders = env.SSL_CERT_DIR ? env.SSL_CERT_DIR.split(delimiter) : FOLDERS;
+  const files = [
+    ...(env.SSL_CERT_FILE ? [env.SSL_CERT_FILE] : BUNDLES),
+    ...folders.flatMap((folder) => orNothing(() => readdirSync(folder).map((name) => join(folder, name)))),
+    ...(env.NODE_EXTRA_CA_CERTS ? [env.NODE_EXTRA_CA_CERTS] : []),
+  ];
+  const inFiles = files.flatMap((file) => orNothing(() => readFileSync(file, "utf8").match(CERTIFICATE) ?? []));
+  // The keychain of macOS, and the store of Windows.
+  const { getCACertificates } = tls as { getCACertificates?: (store: "system") => string[] };
+  return [...new Set([...inFiles, ...(getCACertificates?.("system") ?? []), ...tls.rootCertificates])];
+}
+
+function orNothing(read: () => string[]): string[] {
+  try {
+    return read();
+  } catch {
+    return [];
+  }
+}

@@ -1,7 +1,6 @@
 import { BlockList, isIP } from "node:net";
-import { unescape as unescapeUrl } from "node:querystring";
 import { UsageError } from "../../text/errors.ts";
-import { asText, basic, type Env, type KubeconfigMap } from "../kubeconfig/fields.ts";
+import { asText, basic, type Env, type KubeconfigMap, loginOf } from "../kubeconfig/fields.ts";
 
 /** The way to a server. */
 export interface Route {
@@ -32,10 +31,6 @@ export function addressOf(url: URL): { readonly host: string; readonly port: num
   return { host: unbracketed(url.hostname), port: Number(url.port) || (PORTS.get(url.protocol) ?? SOCKS_PORT) };
 }
 
-export function loginOf({ username, password }: URL): [string, string] {
-  return [unescapeUrl(username), unescapeUrl(password)];
-}
-
 export function proxyHeaders(proxy: URL): Record<string, string> {
   if (!proxy.username) return {};
   return { "proxy-authorization": basic(...loginOf(proxy)) };
@@ -64,10 +59,11 @@ function covers(entry: string, host: string, port: number): boolean {
 }
 
 function inRange(host: string, first: string, bits?: number): boolean {
-  const [family, most] = isIP(host) === 6 ? (["ipv6", 128] as const) : (["ipv4", 32] as const);
-  if (!isIP(host) || isIP(first) !== isIP(host) || (bits ?? most) > most) return false;
+  const family = isIP(host) === 6 ? "ipv6" : "ipv4";
+  const allBits = family === "ipv6" ? 128 : 32;
+  if (!isIP(host) || isIP(first) !== isIP(host) || (bits ?? allBits) > allBits) return false;
   const range = new BlockList();
-  range.addSubnet(first, bits ?? most, family);
+  range.addSubnet(first, bits ?? allBits, family);
   return range.check(host, family);
 }
 

@@ -1,8 +1,7 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { TLSSocket } from "node:tls";
 import { codeOf, Failure } from "../../text/errors.ts";
-import type { Credential } from "../auth/credential.ts";
-import { unlessAborted } from "./abort.ts";
+import type { Credential } from "../kubeconfig/fields.ts";
 import {
   type Connection,
   Http1Connection,
@@ -22,7 +21,7 @@ export interface Reply {
   readonly pinged: boolean;
 }
 
-/** As the reason of a request's signal, it ends the request's connection too, which is probably dead. */
+/** A timeout. A request that is aborted with this ends its connection too, since that is probably dead. */
 export class Silence extends Error {
   constructor(ms: number) {
     super(`no answer in ${ms / 1000}s`);
@@ -150,4 +149,15 @@ async function* textOf({ body, complete }: Incoming, failure: (error: unknown) =
   } catch (error) {
     throw failure(/^(ERR_STREAM_PREMATURE_CLOSE|ECONNRESET)$/.test(codeOf(error) ?? "") ? cutShort() : error);
   }
+}
+
+/** Stops waiting when `signal` aborts, for work that others share and that therefore goes on. */
+export function unlessAborted<Result>(work: Promise<Result>, signal: AbortSignal | undefined): Promise<Result> {
+  if (!signal) return work;
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason);
+    if (signal.aborted) abort();
+    signal.addEventListener("abort", abort);
+    work.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
+  });
 }

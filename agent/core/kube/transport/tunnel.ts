@@ -2,7 +2,8 @@ import { once } from "node:events";
 import { request } from "node:http";
 import type { Socket } from "node:net";
 import { SocksClient } from "socks";
-import { addressOf, loginOf, proxyHeaders } from "./route.ts";
+import { loginOf } from "../kubeconfig/fields.ts";
+import { addressOf, proxyHeaders } from "./route.ts";
 
 /** Asks the proxy at the other end of `socket` to carry it on to the server. The proxy looks up the server's name. */
 export async function openTunnel(socket: Socket, proxy: URL, server: URL): Promise<void> {

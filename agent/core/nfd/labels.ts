@@ -1,6 +1,23 @@
 import type { Device } from "../devices/device.ts";
 import { instancesOf } from "./instances.ts";
-import { NFD_PREFIX } from "./namespace.ts";
+
+const NFD_PREFIX = "feature.node.kubernetes.io/";
+
+const KUBERNETES = /^(?:[^/]*\.)?kubernetes\.io\//;
+const OPEN_TO_RULES = /^(?:[^/]*\.)?(?:feature|profile)\.node\.kubernetes\.io\//;
+
+export function fullKey(key: string): string {
+  return key.includes("/") ? key : NFD_PREFIX + key;
+}
+
+export function shortKey(key: string): string {
+  return key.startsWith(NFD_PREFIX) ? key.slice(NFD_PREFIX.length) : key;
+}
+
+/** NFD keeps rules out of kubernetes.io, but for two namespaces of its own. */
+export function isDeniedKey(key: string): boolean {
+  return KUBERNETES.test(key) && !OPEN_TO_RULES.test(key);
+}
 
 // The classes and fields of NFD's default configuration.
 const USB_NAME = /^usb-(?:0e|ef|fe|ff)_([0-9a-f]{4}_[0-9a-f]{4})\.present$/;
@@ -28,4 +45,15 @@ export function nfdBuiltinSubject(key: string): { readonly bus: string; readonly
   const usbId = USB_NAME.exec(name)?.[1];
   if (usbId) return { bus: "usb", id: usbId.replace("_", ":") };
   return PCI_NAME.test(name) ? { bus: "pci" } : undefined;
+}
+
+// An nfd-master started with -instance puts that name and a dot in front.
+const OWNED_ANNOTATION = /(?:^|\.)nfd\.node\.kubernetes\.io\/feature-labels$/;
+
+/** The label keys that any NFD lists on a Node as its own. */
+export function nfdOwnedKeys(annotations: Readonly<Record<string, string>>): Set<string> {
+  const keys = Object.entries(annotations)
+    .filter(([name]) => OWNED_ANNOTATION.test(name))
+    .flatMap(([, list]) => list.split(",").map((key) => key.trim()));
+  return new Set(keys.filter((key) => key !== "").map(fullKey));
 }

@@ -1,7 +1,69 @@
-import { compareText } from "../text/compare.ts";
-import { printable } from "../text/printable.ts";
-import { type Departure, departureItem, type Inventory } from "./annotation.ts";
-import type { InventoryEntry } from "./entry.ts";
+// Which devices have stayed, arrived and left between two lists, and which departures are kept on record.
+
+import { type Departure, departureItem, type Inventory } from "../core/inventory/annotation.ts";
+import { entryKey, type InventoryEntry, saysNoMoreThan, withoutPlace } from "../core/inventory/entry.ts";
+import { groupBy } from "../core/inventory/fold.ts";
+import { compareText } from "../core/text/compare.ts";
+import { printable } from "../core/text/printable.ts";
+
+/** A device that is missing, or says less of itself than it did, as one does while the kernel tears it down. */
+export interface Faded {
+  readonly before: InventoryEntry;
+  readonly now?: InventoryEntry;
+}
+
+export interface Comparison {
+  /** Devices that were there before, as they are now. */
+  readonly stayed: readonly InventoryEntry[];
+  readonly arrived: readonly InventoryEntry[];
+  readonly faded: readonly Faded[];
+}
+
+/** Works out which device is which between two lists. A device that moved to another port has stayed. */
+export function compareEntries(before: readonly InventoryEntry[], now: readonly InventoryEntry[]): Comparison {
+  const stayed: InventoryEntry[] = [];
+  const faded: Faded[] = [];
+  let unclaimed = before;
+  let arrived = now;
+  /** Pairs each new entry with an old one that has the same key and fits, and takes both off their lists. */
+  const pairUp = (
+    key: (entry: InventoryEntry) => string,
+    fits = (_old: InventoryEntry, _entry: InventoryEntry): boolean => true,
+  ): void => {
+    if (unclaimed.length === 0 || arrived.length === 0) return;
+    const candidates = groupBy(unclaimed, key);
+    arrived = arrived.filter((entry) => {
+      const group = candidates.get(key(entry)) ?? [];
+      const index = group.findLastIndex((old) => fits(old, entry));
+      const [old] = index < 0 ? [] : group.splice(index, 1);
+      if (!old) return true;
+      if (saysNoMoreThan(entry, old) && !saysNoMoreThan(old, entry)) faded.push({ before: old, now: entry });
+      else stayed.push(entry);
+      return false;
+    });
+    unclaimed = [...candidates.values()].flat();
+  };
+  const model = (entry: InventoryEntry): string => `${entry.bus} ${entry.vendorId} ${entry.productId}`;
+  // From the surest pairing to the least sure. First, entries that have not changed.
+  pairUp(entryKey);
+  // The same model on the same port, with fields gained or lost.
+  pairUp(
+    (entry) => `${model(entry)} ${entry.port}`,
+    (old, entry) => saysNoMoreThan(old, entry) || saysNoMoreThan(entry, old),
+  );
+  // A device that was listed in a folded entry, which has no port.
+  pairUp(
+    (entry) => (entry.port ? entryKey(withoutPlace(entry)) : entryKey(entry)),
+    (old) => !old.port,
+  );
+  // The same model and strings on another port. A device with no IDs is known by its name alone.
+  pairUp((entry) =>
+    JSON.stringify([model(entry), entry.manufacturer, entry.product, entry.serial, entry.vendorId ?? entry.port]),
+  );
+  // A folded entry and any device of its model.
+  pairUp(model, (old) => !old.port);
+  return { stayed, arrived, faded: [...faded, ...unclaimed.map((entry) => ({ before: entry }))] };
+}
 
 const MAX_BYTES = 4 * 1024;
 
@@ -33,7 +95,8 @@ export function withoutReturned(
   arrived: readonly InventoryEntry[],
 ): Departure[] {
   if (departures.length === 0) return [];
-  const [taken, left] = [new Set(present.map(seatOf)), new Set(departures.map(({ entry }) => seatOf(entry)))];
+  const taken = new Set(present.map(seatOf));
+  const left = new Set(departures.map(({ entry }) => seatOf(entry)));
   const elsewhere = arrived.filter((entry) => !left.has(seatOf(entry)));
   return departures.filter(({ entry }) => {
     if (entry.port && taken.has(seatOf(entry))) return false;
