@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { EVERY_SETTING, type FlagsAndEnv, flagOf, valueFromFlagsOrEnv } from "../core/config/flags-and-env.ts";
-import { CALL_SETTINGS, fallbackOf, SETTINGS, type Setting, type SettingName } from "../core/config/settings.ts";
+import { CALL_SETTINGS, fallbackOf, SETTINGS, type Setting } from "../core/config/settings.ts";
 import { isDnsSubdomain } from "../core/labels/syntax.ts";
 
 /**
@@ -46,12 +46,6 @@ export function withSettings(command: Command, settings: Readonly<Record<string,
     command.addOption(new Option(flagOf(name), setting.help).hideHelp(isOn));
     command.addOption(new Option(flagOf(name).replace("--", "--no-"), `do not ${setting.help}`).hideHelp(!isOn));
   }
-  return command;
-}
-
-/** Leaves settings out of a command's help. It still accepts their flags. */
-export function hideSettings(command: Command, ...names: SettingName[]): Command {
-  for (const option of command.options) if (names.some((name) => name === option.attributeName())) option.hideHelp();
   return command;
 }
 

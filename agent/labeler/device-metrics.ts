@@ -21,7 +21,7 @@ export class DeviceMetrics implements Output {
     this.#devices = status.gauge("devices", "Devices in the last scan, by bus: usb, pci or subsystem.", "bus");
     this.#named = status.gauge(
       "named_devices",
-      "Devices of each name in the last complete scan, with no grace.",
+      "Devices of each name in the last scan that could count them, with no grace.",
       "name",
     );
     this.#arrivals = status.counter(

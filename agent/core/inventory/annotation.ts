@@ -32,7 +32,7 @@ export interface Inventory {
   readonly departures: readonly Departure[];
 }
 
-/** A device that complete scans missed for a whole grace, and that has not come back to this Node. */
+/** A device that scans missed for a whole grace, and that has not come back to this Node. */
 export interface Departure {
   readonly entry: InventoryEntry;
   /** When a scan first missed it, in RFC 3339. */

@@ -17,8 +17,7 @@ export async function serveTelemetry(
   const answer = async (path: string): Promise<[code: number, body: string]> => {
     if (path === "/metrics") return [200, await status.registry.metrics()];
     if (path === "/healthz") return isAlive() ? [200, "ok\n"] : [503, "the loop is stuck\n"];
-    if (path === "/readyz")
-      return status.ready ? [200, "ok\n"] : [503, "no complete scan has been published; see the log\n"];
+    if (path === "/readyz") return status.ready ? [200, "ok\n"] : [503, "not ready; see the log\n"];
     return [404, "not found; try /healthz, /readyz or /metrics\n"];
   };
   const limits = { headersTimeout: TIMEOUT_MS, requestTimeout: TIMEOUT_MS, connectionsCheckingInterval: 120_000 };
