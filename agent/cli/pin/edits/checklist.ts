@@ -22,6 +22,7 @@ import {
   optionEntries,
   type PodClaim,
   requestsOf,
+  strayClaimUses,
   strongest,
 } from "./old-access.ts";
 
@@ -47,6 +48,10 @@ export function checklistOf(move: Move, claimObjects: ClaimObjects): string[] {
 
   const edits = [
     ...claims.flatMap((claim) => claimEdits(move, claim)),
+    ...strayClaimUses(target, container, device).flatMap((stray) => [
+      removal(move, stray.path, `it uses the claim ${quoted(stray.key)}`, stray),
+      `find the claim ${quoted(stray.key)} in the pod's resourceClaims, and remove it with its template`,
+    ]),
     ...oldResources(target, container, device).map((old) => removal(move, old.path, "another plugin's resource", old)),
     ...otherContainerEdits(move, claims),
     ...oldSelectors(target, device).map((old) =>
@@ -88,28 +93,32 @@ function offerNotes(move: Move, use: DeviceUse | undefined, volumes: readonly Ho
   const { target, container, device } = move;
   const { name } = device;
   if (name === "gpu-nvidia") return ["  hwlabel cannot give CUDA its files. For CUDA, request nvidia.com/gpu instead."];
-  const [volume, another] = volumes;
-  const oldPath =
-    volume && !another && !FOLDER.test(volume.hostPath) ? volume.mountPaths.get(container.name) : undefined;
-  const isById = oldPath === volume?.hostPath && oldPath?.startsWith("/dev/serial/by-id/");
-  const needsPath = oldPath?.startsWith("/dev/") && oldPath !== use?.place && !isById && !FOLDER.test(oldPath);
+  const oldPath = mountedFile(volumes, container);
+  // The device's own by-id name is there anyway.
+  const isById = oldPath === volumes[0]?.hostPath && oldPath?.startsWith("/dev/serial/by-id/");
   // AMD's own plugin gives /dev/kfd with every GPU.
-  const needsKfd =
-    name !== "kfd" &&
-    (volumes.some(({ hostPath }) => hostPath === "/dev/kfd") ||
-      oldResources(target, container, device).some(({ key }) => key === "amd.com/gpu"));
-  const fields = [
-    use?.shares && `shares: ${use.shares}`,
-    !useOf(name) && use?.place === "/dev/bus/usb" && "files: [usb]",
-    needsKfd && "with: [kfd]",
-    needsPath && `path: ${/^[\w/.-]+$/.test(oldPath ?? "") ? oldPath : quoted(oldPath ?? "")}`,
-  ].filter(Boolean);
+  const hadKfd =
+    volumes.some(({ hostPath }) => hostPath === "/dev/kfd") ||
+    oldResources(target, container, device).some(({ key }) => key === "amd.com/gpu");
+
+  const fields: string[] = [];
+  if (use?.shares) fields.push(`shares: ${use.shares}`);
+  if (use?.place === "/dev/bus/usb" && !isCatalogName(name)) fields.push("files: [usb]");
+  if (hadKfd && name !== "kfd") fields.push("with: [kfd]");
+  if (oldPath && oldPath !== use?.place && !isById) fields.push(`path: ${oldPath}`);
   const offer = fields.length > 0 ? `{name: ${name}, ${fields.join(", ")}}` : name;
   const rule = isCatalogName(name) ? "" : `, and a rule for that name, which "hwlabel rule ${name}" writes`;
   return [
     `  hwlabel's values need offer: [${offer}]${rule}.`,
-    `  The app finds the device at ${needsPath || isById ? `${quoted(oldPath ?? "")}, as before` : placeOf(name, use)}.`,
+    `  The app finds the device at ${oldPath ? `${oldPath}, as before` : placeOf(name, use)}.`,
   ];
+}
+
+/** Where the container has the device's one file today, if an offer's `path` could put it there too. */
+function mountedFile([volume, another]: readonly HostVolume[], container: TargetContainer): string | undefined {
+  if (!volume || another || FOLDER.test(volume.hostPath)) return undefined;
+  const path = volume.mountPaths.get(container.name) ?? "";
+  return /^\/dev(\/\w[\w.:+@=-]*)+$/.test(path) && !FOLDER.test(path) ? path : undefined;
 }
 
 function placeOf(name: string, use: DeviceUse | undefined): string {

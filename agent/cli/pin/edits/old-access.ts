@@ -132,6 +132,16 @@ export function claimsFor(target: Target, device: OfferedName, objects: ClaimObj
   return strongest(claims);
 }
 
+/** A container's claims for the device that the pod does not list here, as in a chart that takes the two apart. */
+export function strayClaimUses(target: Target, container: TargetContainer, { name }: OfferedName): OldEntry[] {
+  const listed = optionEntries(target, target.pod, "resourceClaims").map(({ value }) => valueAt(value, ["name"]));
+  const uses = optionEntries(target, container, "resources", "claims").map(({ path, value }) => {
+    const key = stringOrEmpty(valueAt(value, ["name"]));
+    return { path, key, evidence: evidenceFor(name, key) };
+  });
+  return strongest(uses.filter(({ key }) => !listed.includes(key)));
+}
+
 /** What a claim needs for hwlabel's plugin to serve it, as the rest of a sentence that starts with its name. */
 export function claimAdvice(object: ManifestObject | undefined, { name, prefix }: OfferedName): string {
   const change = `deviceClassName: ${deviceClassName(name, prefix)}`;

@@ -120,12 +120,14 @@ function usersOf(target: Target, { resource, offered }: DeviceLimit, claimObject
   const claimUses = claimsFor(target, offered, claimObjects)
     .filter(isCertain)
     .flatMap(({ uses }) => uses);
-  const volumes = deviceVolumes(target, offered).filter(isCertain);
-  return target.containers.filter(
+  const askers = target.containers.filter(
     (container) =>
       holders.includes(container) ||
       oldResources(target, container, offered).some(isCertain) ||
-      claimUses.some((use) => use.container === container) ||
-      volumes.some(({ mountPaths }) => mountPaths.has(container.name)),
+      claimUses.some((use) => use.container === container),
   );
+  if (askers.length > 0) return askers;
+  // A mount is weaker evidence, since a chart may put a volume in every container.
+  const volumes = deviceVolumes(target, offered).filter(isCertain);
+  return target.containers.filter(({ name }) => volumes.some(({ mountPaths }) => mountPaths.has(name)));
 }

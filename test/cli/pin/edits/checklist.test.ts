@@ -42,7 +42,7 @@ test("all that a workload used for its stick is listed, at each run, and none of
   expect(pinned.notes.slice(0, 4)).toEqual([
     "deployment/d now requests hwlabel/zigbee in container app",
     "  hwlabel's values need offer: [{name: zigbee, path: /dev/ttyUSB0}].",
-    '  The app finds the device at "/dev/ttyUSB0", as before.',
+    "  The app finds the device at /dev/ttyUSB0, as before.",
     "  Make these edits too, and remove any list or mapping that they leave empty:",
   ]);
   expect(edits(pinned)).toEqual([
@@ -75,14 +75,14 @@ test("what hwlabel does not replace is not listed", () => {
 });
 
 test.each([
-  ["zigbee", [STICK], "zigbee", `"${STICK}", as before`],
-  ["zigbee", [["/dev/sonoff", "/dev/ttyACM0"]], "{name: zigbee, path: /dev/ttyACM0}", '"/dev/ttyACM0", as before'],
+  ["zigbee", [STICK], "zigbee", `${STICK}, as before`],
+  ["zigbee", [["/dev/sonoff", "/dev/ttyACM0"]], "{name: zigbee, path: /dev/ttyACM0}", "/dev/ttyACM0, as before"],
   ["zigbee", [[STICK, "/radio"]], "zigbee", "/dev/hwlabel/zigbee"],
   ["zwave", ["/dev/serial/by-id"], "zwave", "/dev/hwlabel/zwave"],
   ["ups", ["/dev/bus/usb/001/004"], "ups", "/dev/bus/usb"],
   ["gpu-intel", ["/dev/dri"], "{name: gpu-intel, shares: 10}", "/dev/dri"],
   ["gpu-amd", ["/dev/dri", "/dev/kfd"], "{name: gpu-amd, shares: 10, with: [kfd]}", "/dev/dri"],
-  ["tun", ["/dev/net/tun"], "{name: tun, shares: 1000}", "/dev/net/tun"],
+  ["tun", ["/dev/net/tun"], "{name: tun, shares: 1000}", "/dev/net/tun, as before"],
   ["scale", ["/dev/bus/usb"], "{name: scale, files: [usb]}", "/dev/bus/usb"],
 ])("a request for %s beside the host paths %j prints its offer and its path", (name, paths, offer, place) => {
   const { notes } = ask(name, yaml(mounting(paths)));
@@ -254,4 +254,18 @@ test("in another chart's values, the usual names of the same things count", () =
     "remove extraVolumeMounts[0]",
     "remove podSecurityContext.supplementalGroups[0]",
   ]);
+});
+
+test("a container's claim is named even where the chart keeps the pod's list of claims elsewhere", () => {
+  const values = { resourceClaims: [{ name: "gpu" }], worker: { resources: { claims: [{ name: "gpu" }] } } };
+  expect(edits(ask("gpu-intel", yaml(values), at("worker")))).toEqual([
+    "remove worker.resources.claims[0]",
+    `find the claim "gpu" in the pod's resourceClaims, and remove it with its template`,
+  ]);
+});
+
+test("the container with the old resource is chosen, though the chart mounts the device in every one", () => {
+  const containers = { exporter: {}, app: { resources: { limits: { "gpu.intel.com/xe": 1 } } } };
+  const values = { controllers: { main: { containers } }, persistence: { gpu: { hostPath: "/dev/dri" } } };
+  expect(ask("gpu-intel", yaml(values)).notes[0]).toMatch(/ in container app$/);
 });
