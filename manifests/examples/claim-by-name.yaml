@@ -1,5 +1,5 @@
 # Any one Zigbee stick, through a claim for each pod. The chart's values need:
-#   plugin: {enabled: true, api: dra}
+#   plugin: {api: dra}
 #   offer: [zigbee]
 apiVersion: resource.k8s.io/v1
 kind: ResourceClaimTemplate

@@ -1,5 +1,5 @@
 # One of several like adapters, chosen by its serial. The chart's values need:
-#   plugin: {enabled: true, api: dra}
+#   plugin: {api: dra}
 #   rules: [{name: meter, match: {usb: "0403:6001"}}]
 #   offer: [meter]
 apiVersion: resource.k8s.io/v1

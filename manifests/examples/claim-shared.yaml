@@ -1,6 +1,6 @@
 # One named claim for every pod of a Deployment, so that a rolling update needs no second device. The old and the new pod
 # both have it for a moment: the app must bear that, or wait until it can lock the port. The chart's values need:
-#   plugin: {enabled: true, api: dra}
+#   plugin: {api: dra}
 #   offer: [gps]
 apiVersion: resource.k8s.io/v1
 kind: ResourceClaim

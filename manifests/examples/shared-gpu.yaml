@@ -1,5 +1,4 @@
 # Three transcoders on one Intel GPU, each with its render node under /dev/dri. The chart's values need:
-#   plugin: {enabled: true}
 #   offer: [{name: gpu-intel, shares: 4, files: [render]}]
 apiVersion: apps/v1
 kind: Deployment
@@ -21,7 +20,8 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: transcoder
-          image: registry.k8s.io/pause:3.10 # your image here
+          image: busybox:1.37 # your image here
+          command: [sleep, "86400"]
           resources:
             limits: {hwlabel/gpu-intel: 1}
           securityContext:

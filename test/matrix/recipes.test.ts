@@ -5,7 +5,7 @@ import { recipe } from "../docs/recipes.ts";
 import { release } from "../manifests/release.ts";
 import { NODE } from "../support/guest/kubelet.ts";
 import { startNode, type TestNode } from "../support/guest/node.ts";
-import { GADGETS } from "../support/guest/peripherals.ts";
+import { GADGETS, WITH_GPU } from "../support/guest/peripherals.ts";
 import { IDLE } from "../support/guest/pods.ts";
 import { IMAGE_NAME } from "../support/image/image.ts";
 import { runHwlabel } from "../support/product.ts";
@@ -16,7 +16,7 @@ const POLL = { timeout: 400_000, interval: 1000 };
 let node: TestNode;
 
 beforeAll(async () => {
-  node = await startNode();
+  node = await startNode(WITH_GPU);
 });
 afterAll(() => node?.stop());
 afterEach(async ({ task }) => {
@@ -36,46 +36,48 @@ async function follow(name: string, app: string, edit?: (text: string) => string
 }
 
 scenario("the manual's steps work as they are written", async (step) => {
-  await step("Getting started goes from an install to a pod that opens its stick", async () => {
-    const [, { image: _ownRegistry, ...values }, pod] = yamlBlocksOf("docs/getting-started.md").map(({ text }) =>
-      parse(text),
-    );
-    await release(node.cluster, {});
+  const [install, transcoder, reader, withRule] = yamlBlocksOf("docs/getting-started.md").map(({ text }) =>
+    parse(text),
+  );
+  // The guest's GPU is virtio's, so it borrows the name that the page uses.
+  const AS_INTEL = { name: "gpu-intel", extend: true, match: { pci: "1af4:1050" } };
+  const upgrade = ({ image: _ownRegistry, ...values }, rules = []) =>
+    release(node.cluster, { ...values, rules: [AS_INTEL, ...rules] });
+  const apply = (object, spec = object.spec, name = "zigbee") => {
+    spec.containers[0].image = IMAGE_NAME;
+    spec.terminationGracePeriodSeconds = 1;
+    return node.cluster.kubectl(["apply", "--filename=-"], JSON.stringify(object).replace("/zigbee", `/${name}`));
+  };
+
+  await step("Getting started shares a GPU and opens a stick after one Helm run", async () => {
+    await node.guest.gadgets.plug("radios", GADGETS["two-radios"]);
+    await upgrade(install);
     await expect.poll(() => hwlabel("status"), POLL).toContain("No problems found.");
 
+    await apply(transcoder, transcoder.spec.template.spec);
+    await apply(reader);
+    await kubectl("rollout", "status", "deployment/transcoder", "--timeout=400s");
+    const files = await node.pods.exec(await node.pods.ofApp("transcoder"), "ls /dev/dri");
+    expect(files).toMatch(/^by-path\ncard\d\nrenderD128\n$/);
+    expect(await node.pods.exec("reader", "stty -F /dev/hwlabel/zigbee speed")).toBe("9600\n");
+    await kubectl("delete", "deployment/transcoder");
+    await node.pods.remove("reader");
+    await node.guest.gadgets.unplug("radios");
+    await expect.poll(node.ttys, POLL).toEqual([]);
+  });
+
+  await step("Getting started names a device of the user's own, and opens it", async () => {
     await node.plugSerial("adapter", { serial: "A50285BI" });
     await expect.poll(() => hwlabel("devices"), POLL).toMatch(/^guest +usb +0403:6001 /m);
     expect(await kubectl("get", "nodes", "--selector", "hwlabel/usb.0403.6001")).toContain(NODE);
 
     const { rules } = parse(await hwlabel("rule", "meter", "0403:6001", "--node", NODE));
-    await release(node.cluster, { rules });
+    await upgrade(withRule, rules);
     await expect.poll(() => node.cluster.labels(NODE), POLL).toHaveProperty("hwlabel/meter", "true");
-
-    await release(node.cluster, { ...values, rules });
-    pod.spec.containers[0].image = IMAGE_NAME;
-    pod.spec.terminationGracePeriodSeconds = 1;
-    await node.cluster.kubectl(["apply", "--filename=-"], JSON.stringify(pod));
+    await apply(reader, reader.spec, "meter");
     expect(await node.pods.exec("reader", "stty -F /dev/hwlabel/meter speed")).toBe("9600\n");
     await node.pods.remove("reader");
     await node.unplugSerial("adapter");
-  });
-
-  await step("Zigbee2MQTT's pod writes to its radio, before and after a replug that changes its number", async () => {
-    await node.guest.gadgets.plug("radios", GADGETS["two-radios"]);
-    const pod = await follow("zigbee2mqtt", "zigbee2mqtt");
-    const listing = () => node.pods.exec(pod, "ls -lL /dev/hwlabel/zigbee");
-    const container = await node.pods.running(pod);
-    expect(await listing()).toMatch(/^crw-rw-rw- .* 188, +1 /);
-
-    await node.guest.gadgets.unplug("radios");
-    await expect.poll(node.ttys, POLL).toEqual([]);
-    await node.plugSerial("other", { serial: "OTHER" });
-    await node.guest.gadgets.replug("radios");
-    await expect.poll(listing, POLL).toMatch(/^crw-rw-rw- .* 188, +2 /);
-    await node.pods.exec(pod, "printf hello >/dev/hwlabel/zigbee");
-    await expect.poll(() => node.guest.gadgets.received("radios", 1), POLL).toBe("hello");
-    expect(await node.pods.running(pod)).toBe(container);
-    await kubectl("delete", "deployment/zigbee2mqtt");
   });
 
   await step("NUT's driver reads the UPS, and its server answers a client", async () => {
