@@ -81,7 +81,7 @@ export class Kernel {
   /** Answers from the kernel's cache, so the server of a network or FUSE volume is not waited for. */
   describe(path: string): FileFacts {
     const status = Buffer.alloc(256);
-    const prototype = "int statx(int, const char *, int, unsigned, void *)";
+    const prototype = "int statx(int, const char *, int, uint32_t, void *)";
     this.#call("statx", prototype, AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE, status);
     const pairAt = (offset: number): string => `${status.readUInt32LE(offset)}:${status.readUInt32LE(offset + 4)}`;
     const type = status.readUInt16LE(28) & constants.S_IFMT;
