@@ -31,12 +31,14 @@ function catalogTable() {
     caveat
       ? `${name} ${caveat.replace(/\/dev\/[^\s,]+/, "`$&`")}.`
       : `${name} opens ${opens.map(code).join(" and ")}${other ? `, with ${code(other)}` : ""}.`;
-  const rows = catalog.entries.map(({ name, software }) => {
+  const rows = catalog.entries.map(({ name, software, kinds }) => {
     // A model's own interface is a detail of the same use.
     const uses = software.filter((each) => !("interface" in each)).map(use);
-    return [code(name), [...new Set(uses)].join(" ").replace(/^a /, "A ")];
+    const opened = software.flatMap(({ opens = [] }) => opens.filter((kind) => kind !== "render"));
+    const given = kinds ? [...new Set([...kinds, ...opened])].map(code).join(", ") || "None" : "The defaults";
+    return [code(name), given, [...new Set(uses)].join(" ").replace(/^a /, "A ")];
   });
-  return table(["Name", "Its usual software, and the kind of file that it opens"], rows);
+  return table(["Name", "Kinds that belong to it", "Its usual software, and the kind of file that it opens"], rows);
 }
 
 /** Each unit declares its metrics as it is made, and uses its other parts only later. */
