@@ -14,7 +14,7 @@ import {
   visit,
   type YAMLError,
 } from "yaml";
-import { withPlainSpacing } from "./decode.ts";
+import { encodingProblem, withPlainSpacing } from "./decode.ts";
 import { UsageError } from "./errors.ts";
 import { printable, quoted } from "./printable.ts";
 import { composeInBatches } from "./yaml-batches.ts";
@@ -67,9 +67,8 @@ export function readDocuments(file: TextFile, options: ReadOptions = {}): Tree[]
 
 /** The documents of a text, exactly as it stands. The caller limits its size. */
 export function readYaml(file: TextFile, options: ReadOptions = {}): Tree[] {
-  if (file.text.includes("\0")) {
-    throw refusal(file, 1, "it holds NUL bytes, as UTF-16 with no byte order mark does; save it as UTF-8");
-  }
+  const problem = encodingProblem(file.text);
+  if (problem) throw refusal(file, 1, problem);
   const mostJoins = Math.min(MAX_JOINS, Math.ceil(MAX_REREAD_CHARACTERS / file.text.length));
   let copy = withAliasKeysPlain(file.text);
   let firstRefusal: UsageError | undefined;

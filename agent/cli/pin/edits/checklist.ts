@@ -27,7 +27,7 @@ import {
 } from "./old-access.ts";
 
 /** A container that is being given one of hwlabel's devices. */
-export interface Move {
+interface Move {
   readonly target: Target;
   readonly container: TargetContainer;
   readonly device: OfferedName;
@@ -44,7 +44,6 @@ export function checklistOf(move: Move, claimObjects: ClaimObjects): string[] {
   const hasOtherDevices = mounted.length > volumes.length;
   const use = useOf(device.name) ?? kindOfFile(volumes[0]?.hostPath ?? "");
   const claims = claimsFor(target, device, claimObjects).filter(({ isOurs }) => !isOurs);
-  const rollout = use?.shares ? undefined : waitingRollout(target);
 
   const edits = [
     ...claims.flatMap((claim) => claimEdits(move, claim)),
@@ -60,10 +59,8 @@ export function checklistOf(move: Move, claimObjects: ClaimObjects): string[] {
     ...volumes.flatMap((volume) => volumeEdits(move, volume, volume)),
     ...privilegeEdits(move, use, hasOtherDevices),
     ...groupEdits(move, use),
-    ...userNamespaceEdits(move, use),
-    ...(rollout
-      ? [`${rollout.remedy}: a rolling update will wait for ever while the old pod holds the only device`]
-      : []),
+    ...userNamespaceEdits(move),
+    ...rolloutEdits(move, use),
   ];
   return [
     ...offerNotes(move, use, volumes),
@@ -191,12 +188,19 @@ function groupEdits(move: Move, use: DeviceUse | undefined): string[] {
     );
 }
 
-/** In a user namespace the runtime can only bind the node's own file, with the node's owner and mode. */
-function userNamespaceEdits(move: Move, use: DeviceUse | undefined): string[] {
+/** In a user namespace the runtime can only bind the node's own file, and only tun's is open to every user. */
+function userNamespaceEdits(move: Move): string[] {
   const { manifest } = move.target.object;
   return optionPaths(manifest, move.target.pod, "hostUsers")
-    .filter((path) => valueAt(manifest.data, path) === false && !use?.isPublic)
+    .filter((path) => valueAt(manifest.data, path) === false && move.device.name !== "tun")
     .map((path) => removal(move, path, "a pod with a user namespace of its own cannot get this device"));
+}
+
+/** The new pod of a device that is shared takes a spare share. */
+function rolloutEdits({ target }: Move, use: DeviceUse | undefined): string[] {
+  const rollout = waitingRollout(target);
+  if (!rollout || use?.shares) return [];
+  return [`${rollout.remedy}: a rolling update will wait for ever while the old pod holds the only device`];
 }
 
 function isTrue(value: unknown): boolean {

@@ -14,8 +14,6 @@ export interface DeviceUse {
   readonly groups?: readonly number[];
   /** What the app needs beyond the file, and had through `privileged`. */
   readonly capability?: string;
-  /** Whether the node's own file is open to every user. */
-  readonly isPublic?: boolean;
 }
 
 const DIALOUT = [18, 20];
@@ -39,8 +37,8 @@ const USES: readonly DeviceUse[] = [
   { names: ["audio"], files: /\bsnd\b/, place: "/dev/snd", groups: [29, 63] },
   { names: ["dvb"], place: "/dev/dvb", groups: VIDEO },
   { names: ["hailo"], place: "/dev/hailo0" },
-  { names: ["tun"], place: "/dev/net/tun", shares: 1000, capability: "NET_ADMIN", isPublic: true },
-  { names: ["fuse"], place: "/dev/fuse", shares: 1000, capability: "SYS_ADMIN", isPublic: true },
+  { names: ["tun"], place: "/dev/net/tun", shares: 1000, capability: "NET_ADMIN" },
+  { names: ["fuse"], place: "/dev/fuse", shares: 1000, capability: "SYS_ADMIN" },
   { names: ["kvm"], place: "/dev/kvm", shares: 1000 },
   { names: ["kfd"], place: "/dev/kfd", shares: 10, groups: [...VIDEO, ...RENDER] },
 ];
