@@ -3,7 +3,6 @@ import type { Controls, Output } from "../core/daemon/output.ts";
 import type { Snapshot } from "../core/daemon/snapshot.ts";
 import { Sysfs } from "../core/devices/sysfs.ts";
 import { Backoff } from "../core/kube/backoff.ts";
-import { observeDevices } from "../core/offers/observed-devices.ts";
 import type { Status } from "../core/telemetry/status.ts";
 import { Allocations, type PluginApi } from "./allocation/allocations.ts";
 import type { Checkpoint } from "./allocation/checkpoint.ts";
@@ -12,11 +11,9 @@ import { DeviceRegistry } from "./discovery/device-registry.ts";
 import type { Guard } from "./guard/guard.ts";
 import { describeShare, type Plan, type PlanInput, planShares } from "./plan.ts";
 
-/** The plan in force, with the scan that it was made from. */
+/** The plan in force, with the sysfs in which its devices are. */
 export interface AppliedPlan extends Plan {
   readonly sysfs: Sysfs;
-  /** Whether the scan could read everything. */
-  readonly complete: boolean;
 }
 
 export interface ControllerParts {
@@ -46,7 +43,7 @@ export class Controller implements Output {
   #controls: Controls | undefined;
   /** The latest scan, until the registry has taken it. */
   #pending: Observed | undefined;
-  #tracked: { readonly config: Config; readonly sysfs: Sysfs; readonly complete: boolean } | undefined;
+  #tracked: { readonly config: Config; readonly sysfs: Sysfs } | undefined;
   #plan: AppliedPlan | undefined;
   #runtimeRefusal: string | undefined;
   #saving = Promise.resolve();
@@ -111,7 +108,7 @@ export class Controller implements Output {
   sync(): void {
     // Each USB device takes two scans to confirm, and must not seem to have left in between.
     if (!this.#tracked || (this.#scans === 1 && this.#registry.rescanAt !== undefined)) return;
-    const { config, sysfs, complete } = this.#tracked;
+    const { config, sysfs } = this.#tracked;
     const { nodes, guard, claimSpecs } = this.parts;
     const { allocations } = this;
     const input = this.#inputFrom(config);
@@ -120,7 +117,7 @@ export class Controller implements Output {
     // 1. The nodes that the runtime copies into a new container. A device whose nodes fail is not offered.
     const nodeFailures = nodes.keep(nodesWanted(intended.devices, allocations), sysfs, allocations.isHeld);
     const achieved = nodeFailures.size > 0 ? planShares({ ...input, nodeFailures }) : intended;
-    const plan = { ...achieved, sysfs, complete };
+    const plan = { ...achieved, sysfs };
     // 2. Running containers, before anything slower, so that they lose an old number at once.
     const held = new Set(plan.allocations.map(({ id }) => id));
     const isSettling = this.#registry.rescanAt !== undefined;
@@ -161,15 +158,8 @@ export class Controller implements Output {
     const before = this.#tracked?.sysfs;
     const sysfs = before?.root === config.scan.sysfsRoot ? before : new Sysfs(config.scan.sysfsRoot);
     this.#pending = undefined;
-    this.#registry.update({
-      observedDevices: observeDevices(snapshot, config, sysfs),
-      offers: config.offers,
-      certainNames: config.certainNames,
-      complete: snapshot.complete,
-      isHeld: this.allocations.isHeld,
-      now: this.parts.now(),
-    });
-    this.#tracked = { config, sysfs, complete: snapshot.complete };
+    this.#registry.update({ snapshot, config, sysfs, isHeld: this.allocations.isHeld, now: this.parts.now() });
+    this.#tracked = { config, sysfs };
     this.#scans++;
     this.sync();
   }

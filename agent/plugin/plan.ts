@@ -6,6 +6,7 @@ import { shareName } from "../core/labels/claims.ts";
 import { overlap } from "../core/offers/identifiers.ts";
 import { describeLocation } from "../core/offers/observed-devices.ts";
 import { type Allocation, type Allocations, keyOfShare, type PluginApi } from "./allocation/allocations.ts";
+import { permanenceOf } from "./container/device-nodes.ts";
 import type { OfferedDevice, Problem } from "./discovery/device-registry.ts";
 import type { KnownDevice } from "./discovery/recognise.ts";
 import type { RunningContainer } from "./guard/guard.ts";
@@ -134,8 +135,9 @@ function problemOfDevice(device: OfferedDevice, inDoubt: ReadonlySet<string>, in
   return failure ? { cause: "write-failed", message: `has no device node: ${failure}` } : undefined;
 }
 
-function canBeUnplugged({ key, files }: OfferedDevice): boolean {
-  return key.startsWith("usb-") || files.some(({ companion }) => companion?.address);
+function canBeUnplugged({ key, contents, files }: OfferedDevice): boolean {
+  if (!contents) return key.startsWith("usb-");
+  return files.some((file) => permanenceOf(file.companion ?? contents, file) === "removable");
 }
 
 /**

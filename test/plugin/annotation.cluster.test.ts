@@ -23,7 +23,7 @@ async function startWithStick(api: "device-plugin" | "dra", runtime?: string) {
   const { id } = await waitFor("the annotation", device);
   return {
     ...{ rig, plugin, start, mine, text, device, id },
-    patches: async () => (await rig.writes()).filter(({ verb }) => verb === "patch").length,
+    patches: async () => (await rig.writes()).filter(({ resource }) => resource === "nodes").length,
   };
 }
 
@@ -76,6 +76,31 @@ test("it is repaired, obeys deviceAnnotation, and gives way to the Node's other 
   await expect.poll(text, POLL).toBe(whole.replace('"serial":"A1",', ""));
   rig.configure({ ...CONFIG, deviceAnnotation: "off" });
   await expect.poll(text, POLL).toBeUndefined();
+});
+
+test("a broken config is the plugin's problem until it is mended, and is reported with deviceAnnotation off too", async () => {
+  const { rig, text } = await startWithStick("device-plugin");
+  const report = async () => parseAllocations(await text());
+  const problems = [{ cause: "config", message: expect.stringContaining("offer[0].shares") }];
+  const breakConfig = () => rig.configure({ offer: [{ name: "zigbee", shares: 0 }] });
+
+  breakConfig();
+  await expect.poll(report, POLL).toMatchObject({ problems, offers: ["meter", "zigbee"] });
+  rig.configure({ ...CONFIG, deviceAnnotation: "off" });
+  await expect.poll(report, POLL).toBe("absent");
+  breakConfig();
+  await expect.poll(report, POLL).toMatchObject({ problems, offers: [], devices: [], omitted: 3 });
+});
+
+test("a plugin that stops takes its resources from the scheduler, and leaves the others", async () => {
+  const { rig, plugin } = await startWithStick("device-plugin");
+  const allocatable = { cpu: "2", "hwlabel/meter": "1" };
+  await cluster.request("PATCH", `/api/v1/nodes/${rig.node}/status`, { status: { allocatable } });
+  await (await rig.kubelet.watch("hwlabel/meter")).until(1);
+
+  await plugin.stop();
+
+  expect((await cluster.node(rig.node)).status.allocatable).toMatchObject({ cpu: "2", "hwlabel/meter": "0" });
 });
 
 test("devices are handed out while the API server is down, and the plugin is not ready until its annotation catches up", async () => {

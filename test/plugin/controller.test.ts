@@ -1,8 +1,11 @@
+import { readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { scratchDir } from "../support/scratch.ts";
+import { numberAt } from "./fake-kubelet.ts";
+import { gpu, miscDevices } from "./layouts.ts";
 import { CONTROLLERS, file, ftdi, type Stick } from "./machine.ts";
 import { METER } from "./rig.ts";
-import { createStepped, missing } from "./stepped.ts";
+import { createStepped, failing, missing } from "./stepped.ts";
 
 const ELEVEN_MINUTES = 11 * 60_000;
 const create = (offer: unknown[] = ["meter"], rules: object[] = [METER]) =>
@@ -159,5 +162,101 @@ test("a container starts again after its libusb program has taken the device fro
   node.machine.sysfs.remove(`${node.machine.whereIs(ups).folder}/1-1:1.0/hidraw`);
   await node.settle();
   starts();
-  expect(Object.values(container.numbers())).toEqual(["c189:1", "c0:1"]);
+  expect(Object.values(container.numbers())).toEqual(["c0:1", "c189:1"]);
+});
+
+test("a rule whose attribute cannot be read leaves every other offer true", async () => {
+  const odd = { name: "odd", match: { usb: "1a86:7523", attributes: { speed_limit: { atLeast: 0 } } } };
+  const [mine, other] = [ftdi("A"), { ...ftdi("B"), id: "1a86:7523" }];
+  const { node, id, container, starts } = await holding(mine, ["odd", "meter"], [odd, METER]);
+  node.machine.plug(other, "0/3");
+  symlinkSync("/dev/null", `${node.machine.root}/${node.machine.whereIs(other).folder}/speed_limit`);
+  const settle = () =>
+    node.settle(6000, (scan) => {
+      expect(scan.problems).toHaveLength(1);
+      return scan;
+    });
+  expect(await settle()).toEqual([id]);
+  starts();
+
+  node.machine.unplug(mine);
+  expect(await settle()).toEqual([]);
+  expect(starts).toThrow("is not plugged in");
+  node.machine.plug(mine, "1/2");
+  expect(await settle()).toEqual([id]);
+  expect(container.owners()).toEqual(new Set([mine]));
+});
+
+test.each([
+  ["device", "cannot be read"],
+  ["strings", "is not plugged in"],
+] as const)("beside another model's unreadable %s, an unplugged stick is withdrawn and %s", async (what, reason) => {
+  const mine = ftdi("A");
+  const { node, id, starts } = await holding(mine);
+  node.machine.plug({ ...ftdi("B"), id: "1a86:7523" }, "0/3");
+  expect(await node.settle(6000, failing(what, "1-3"))).toEqual([id]);
+  starts();
+  node.machine.unplug(mine);
+  expect(await node.settle(6000, failing(what, "1-3"))).toEqual([]);
+  expect(starts).toThrow(reason);
+});
+
+test("a stick whose root hub's strings cannot be read is not taken for absent", async () => {
+  const { node, id } = await holding(ftdi("A"));
+  expect(await node.settle(6000, failing("strings", "usb1"))).toEqual([id]);
+});
+
+test("a holder of a GPU starts again with the console that an earlier release gave it, and a new one gets none", async () => {
+  const node = await create([{ name: "gpu-intel", shares: 2 }], []);
+  gpu(node.machine, "8086:a780", "i915", { display: true });
+  const [old, spare] = await node.settle();
+  await node.allocate(old).saved;
+  const record = JSON.parse(readFileSync(node.files.record, "utf8"));
+  record.holds[0].slots.push("other-fb-0");
+  writeFileSync(node.files.record, JSON.stringify(record));
+  node.clearRun();
+  node.restart();
+  await node.settle();
+
+  node.allocator.check([old]);
+  expect(numberAt(node.nodes.hostPath(old.slice(0, -2), "other-fb-0"))).toBe("c29:0");
+  expect(Object.values(node.allocate(spare).numbers())).not.toContain("c29:0");
+});
+
+test.each([
+  ["at once", 0],
+  ["after a long pull of its image", 60_000],
+])("a stick stays held through a rename while an init container, which starts %s, runs", async (_, pullMs) => {
+  const node = await create();
+  node.machine.plug(ftdi("A"), "0/1");
+  const [id] = await node.settle();
+  // The kubelet never lists an init container.
+  node.allocate(id).end();
+  await node.settle(pullMs);
+  const containers = [{ podUid: "1", name: "flash", shares: [id] }];
+  node.guard.containers = containers;
+  await node.settle();
+
+  await node.configure({ rules: [{ ...METER, name: "gauge" }], offer: ["gauge"] });
+
+  for (const _restart of [1, 2]) {
+    expect(await node.settle(ELEVEN_MINUTES)).toEqual([]);
+    expect(() => node.allocate(id)).toThrow("is still held as hwlabel/meter");
+    node.restart();
+    node.guard.containers = containers;
+  }
+  node.guard.containers = [];
+  expect(await node.settle()).toEqual([id]);
+});
+
+test("where no container can be guarded, USB devices are withheld with the reason, and others are not", async () => {
+  const node = await create(["meter", "tun"]);
+  node.machine.plug(ftdi("A"), "0/1");
+  miscDevices(node.machine);
+  const [tun, stick] = await node.settle();
+  node.guard.cannotGuard = "it needs hostPID";
+
+  expect(await node.settle()).toEqual([tun]);
+  for (const ask of [() => node.allocate(stick), () => node.allocator.check([stick])])
+    expect(ask).toThrow(/is withheld, .*: it needs hostPID$/);
 });

@@ -1,5 +1,6 @@
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
+import { preferredShares } from "../../agent/plugin/device-plugin.ts";
 import { waitFor } from "../support/wait.ts";
 import { startFakeKubelet } from "./fake-kubelet.ts";
 import { ftdi } from "./machine.ts";
@@ -149,6 +150,28 @@ test("a container that asks for two shares is steered to two devices", async () 
   const available = await meter.until(6);
   const { containers } = await meter.ask("getPreferredAllocation", { containers: [{ available, count: 2 }] });
   expect(containers[0].ids).toEqual([available[0], available[3]]);
+});
+
+test("shares are chosen round by round, past those that are required, and from the least busy device first", () => {
+  const sharesOf = (device: string, count: number) =>
+    Array.from({ length: count }, (_, index) => `dev-${device.repeat(12)}-${index}`);
+  const [a, b, c] = [sharesOf("a", 2), sharesOf("b", 3), sharesOf("c", 1)];
+  expect(preferredShares([...a, ...b, ...c], [], 5)).toEqual([b[0], a[0], c[0], b[1], a[1]]);
+  expect(preferredShares([...a, ...b, ...c], [b[2]], 4)).toEqual([b[2], a[0], c[0], b[0]]);
+  expect(preferredShares(c, [], 2)).toEqual(c);
+});
+
+test("a pod-resources socket that is slow is said to have timed out, and is a problem until it answers", async () => {
+  const { kubelet, start } = await createRig(CONFIG);
+  const resume = kubelet.stall();
+  const { status } = await start();
+  await expect
+    .poll(() => status.problems, { timeout: 30_000 })
+    .toEqual([
+      { cause: "pod-resources", message: expect.stringMatching(/timed out after 3 seconds; the node may be/) },
+    ]);
+  resume();
+  await waitFor("the problem to end", () => status.problems.length === 0);
 });
 
 test("a socket that someone deletes comes back", async () => {

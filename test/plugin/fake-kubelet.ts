@@ -28,7 +28,11 @@ export async function startFakeKubelet(dir: string) {
   const containers = new Set<object>();
   const podOf = (container) => ({ namespace: "default", name: container.pod ?? "pod", containers: [container] });
   const server = new Server();
-  const list = () => ({ pods: [{ containers: [{}] }, ...[...containers].map(podOf)] });
+  let stalled: Promise<void> | undefined;
+  const list = async () => {
+    await stalled;
+    return { pods: [{ containers: [{}] }, ...[...containers].map(podOf)] };
+  };
   server.addService(...implement(PodResourcesLister, { list }));
   mkdirSync(`${dir}/pod-resources`, { recursive: true });
   rmSync(`${dir}/pod-resources/kubelet.sock`, { force: true });
@@ -105,6 +109,12 @@ export async function startFakeKubelet(dir: string) {
     plugins,
     register,
     watch,
+    /** Its PodResources API answers nobody until the function that this returns is called. */
+    stall() {
+      let resume: () => void;
+      stalled = new Promise((resolve) => (resume = resolve));
+      return resume;
+    },
     stop() {
       for (const close of closers) close();
     },

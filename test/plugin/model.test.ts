@@ -3,7 +3,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { scratchDir } from "../support/scratch.ts";
 import { CONTROLLERS, ftdi, type Stick } from "./machine.ts";
-import { createStepped, missing } from "./stepped.ts";
+import { createStepped, failing, missing } from "./stepped.ts";
 
 /** Nothing but its port tells a stick with a `home` from its like, so it is only ever plugged there. */
 const STICKS: (Stick & { home?: string })[] = [
@@ -24,8 +24,18 @@ const config = (name: string) => ({
 });
 
 const WEIGHTS = {
-  ...{ replug: 20, scan: 6, allocate: 12, start: 10, end: 2, stop: 2, rename: 2, rebind: 2, reboot: 2 },
-  ...{ fillDisk: 2, damage: 1, killWhileSaving: 1 },
+  replug: 20,
+  scan: 6,
+  allocate: 12,
+  start: 10,
+  end: 2,
+  stop: 2,
+  rename: 2,
+  rebind: 2,
+  reboot: 2,
+  fillDisk: 2,
+  damage: 1,
+  killWhileSaving: 1,
 };
 const step = fc.record({
   action: fc.oneof(...Object.entries(WEIGHTS).map(([name, weight]) => ({ weight, arbitrary: fc.constant(name) }))),
@@ -53,11 +63,24 @@ async function createWorld(dir: string, tally: Record<string, number>) {
     if (!running) node.restart();
     running = true;
     const unread = other % 4 === 0 ? choose(plugged(), other / 4) : undefined;
-    await node.settle(other % 3 === 0 ? 0 : 6000, unread && missing(machine.whereIs(unread).port));
+    const port = unread && machine.whereIs(unread).port;
+    const ofStick = [missing(port), failing("device", port), failing("strings", port)];
+    // A fault that no stick depends on must change nothing, so the model takes such a scan for a complete one.
+    const elsewhere = [undefined, failing("pci"), failing("subsystem")];
+    const waitMs = other % 3 === 0 ? 0 : 6000;
+    await node.settle(waitMs, choose(unread ? ofStick : elsewhere, Math.floor(other / 7)));
+    if (!unread && waitMs > 0) expectTrueOffers();
     unsaved = diskFull;
     if (unread) return;
     rebound = false;
     twinsMet ||= TWINS.every((twin) => machine.whereIs(twin));
+  }
+
+  /** Exactly the sticks that are plugged in are usable, or kept back for a reason that is not the scan. */
+  function expectTrueOffers() {
+    const causes = node.controller.plan.devices.map(({ problem, unread }) => (unread ? "unreadable" : problem?.cause));
+    expect(causes).not.toContain("unreadable");
+    expect(causes.filter((cause) => cause !== "absent")).toHaveLength(plugged().length);
   }
 
   /** What the plugin knew is gone. Its holders may have to be deleted, but must still get no other device. */

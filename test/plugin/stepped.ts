@@ -129,3 +129,16 @@ export const missing =
     devices: scan.devices.filter((device) => !ports.includes(device.bus === "subsystem" ? device.name : device.port)),
     problems: ["a read failed"],
   });
+
+/** Makes a scan one that says just what it could not read: the device at a port, its strings, or another bus. */
+export const failing =
+  (what: "device" | "strings" | "pci" | "subsystem", port?: string) =>
+  (scan: Scan): Scan => {
+    const problems = ["a read failed"];
+    if (what === "pci") return { ...scan, problems, unread: [{ bus: "pci" }] };
+    if (what === "subsystem") return { ...scan, problems, unread: [{ bus: "subsystem", subsystem: "odd" }] };
+    const others = scan.devices.filter((device) => device.port !== port);
+    const hit = what === "strings" ? scan.devices.filter((device) => device.port === port) : [];
+    const partial = hit.map((device) => ({ ...device, partial: true, serial: undefined, interfaceClasses: [] }));
+    return { devices: [...others, ...partial], problems, unread: [{ bus: "usb", place: port }] };
+  };

@@ -30,13 +30,12 @@ describe.each(Object.entries(RELEASES))("the release %s", (_, release) => {
       expect(losses(released[part], now[part])).toEqual([]);
     });
 
-    test("flags, of which the plugin's help leaves some out", async () => {
-      const { plugin = [], ...others } = released.flags;
-      expect(losses(others, now.flags)).toEqual([]);
-      const hidden = plugin.filter((flag) => !now.flags.plugin.includes(flag));
-      const words = hidden.map((flag) => flag.replace(" <", "=value"));
-      // The first unknown flag is the one that is named.
-      expect((await runHwlabel(["plugin", ...words, "--unknown"])).stderr).toContain("unknown option '--unknown'");
+    test("flags, but for those that the plugin took and ignored, and the one for its second mode", () => {
+      const dropped =
+        /^--(no-)?(serials|usb-source|pci-classes|formats|nudl-prefix|nfd-rules|removal-grace|boot-grace|events|live-replug)\b/;
+      const flags = { ...released.flags };
+      if (flags.plugin) flags.plugin = flags.plugin.filter((flag) => !dropped.test(flag));
+      expect(losses(flags, now.flags)).toEqual([]);
     });
 
     test("the labels, and both annotations for a reader of version 1", () => {
@@ -62,13 +61,15 @@ describe.each(Object.entries(RELEASES))("the release %s", (_, release) => {
       expect(now.devices).toHaveLength(released.devices.devices.length);
     });
 
-    test("needs no write, and then loses the labels of a device that leaves", async () => {
+    test("gains only the agent's word that all is well, and then loses the labels of a device that leaves", async () => {
       const { metadata } = await createNode("upgraded");
       const sysfs = new FakeSysfs(unpackSysfs("homelab", scratchDir()));
       const once = () =>
         asAdmin("run", "--once", "--node-name=upgraded", "--config", config, "--sysfs-root", sysfs.root);
       expect((await once()).code).toBe(0);
-      expect((await cluster.node("upgraded")).metadata.resourceVersion).toBe(metadata.resourceVersion);
+      const { labels, annotations } = (await cluster.node("upgraded")).metadata;
+      expect(labels).toEqual(metadata.labels);
+      expect(annotations).toEqual({ ...metadata.annotations, "hwlabel/health": '{"version":1,"problems":[]}' });
 
       sysfs.unplugUsb("1-3.3");
       await once();

@@ -12,6 +12,7 @@ export const PLUGIN_RULES = [
   },
   { apiGroups: ["resource.k8s.io"], resources: ["resourceclaims"], verbs: ["get"] },
   { apiGroups: [""], resources: ["nodes"], verbs: ["get", "list", "watch", "patch"] },
+  { apiGroups: [""], resources: ["nodes/status"], verbs: ["patch"] },
 ];
 
 export const bySerial = (serial: string) => `device.attributes["hwlabel"].serial == "${serial}"`;

@@ -47,6 +47,8 @@ test("follow may read what places a pod, evict and record Events, and no more", 
   await release(cluster, { follow: { enabled: true } });
   const read = [
     ...["nodes", "pods", "namespaces", "persistentvolumes", "persistentvolumeclaims", "csinodes", "jobs"],
+    "statefulsets",
+    "devicetaintrules",
     ...["deviceclasses", "resourceclaims", "resourceclaimtemplates", "resourceslices"],
   ];
   const expected = ["events: create", "pods/eviction: create", ...read.map((resource) => `${resource}: list watch`)];

@@ -199,7 +199,13 @@ test.each([
   const { containers, volumes } = spec.template.spec;
   expect(containers[0].args).toContain(`--kubelet-dir=${folder}`);
   const paths = volumes.flatMap((volume) => volume.hostPath?.path ?? []);
-  expect(paths).toEqual([`${folder}/plugins_registry/hwlabel`, `${folder}/pod-resources`, "/run/hwlabel"]);
+  expect(paths).toEqual([
+    "/sys/fs/cgroup",
+    "/sys/fs/bpf",
+    `${folder}/plugins_registry/hwlabel`,
+    `${folder}/pod-resources`,
+    "/run/hwlabel",
+  ]);
 });
 
 test("on Talos with CDI specs under /var/cdi, the plugin is given that folder", async () => {

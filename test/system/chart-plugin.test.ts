@@ -15,7 +15,7 @@ beforeAll(async () => {
 });
 afterAll(() => cluster?.stop());
 
-const DEVICE_PLUGIN = { plugin: { enabled: true }, offer: ["zigbee"] };
+const DEVICE_PLUGIN = { offer: ["zigbee"] };
 const DRA = { plugin: { enabled: true, api: "dra" }, offer: ["zigbee"] };
 const API = "/apis/resource.k8s.io/v1";
 const SLICES = `${API}/resourceslices`;
@@ -31,7 +31,13 @@ function sliceOf(node: string, spec: object = {}, metadata: object = {}) {
 
 describe("the plugin's pod", () => {
   const KUBELET = "/var/lib/kubelet";
-  const MOUNTS = [`${KUBELET}/plugins_registry/hwlabel`, `${KUBELET}/pod-resources (read-only)`, "/run/hwlabel"];
+  const MOUNTS = [
+    "/sys/fs/cgroup (read-only)",
+    "/sys/fs/bpf",
+    `${KUBELET}/plugins_registry/hwlabel`,
+    `${KUBELET}/pod-resources (read-only)`,
+    "/run/hwlabel",
+  ];
   const SLICE_RIGHTS = [
     "nodes: get list watch patch",
     "resourceclaims: get",
@@ -39,34 +45,41 @@ describe("the plugin's pod", () => {
   ];
 
   test.each([
-    ["the device plugin", DEVICE_PLUGIN, MOUNTS, ["nodes: list watch patch"]],
+    ["the device plugin", DEVICE_PLUGIN, MOUNTS, ["nodes/status: patch", "nodes: list watch patch"]],
     ["claims", DRA, [...MOUNTS, "/var/run/cdi"], SLICE_RIGHTS],
-  ])("for %s it has MKNOD, these host folders and these rights, and no more", async (_, values, mounts, rights) => {
-    await release(cluster, values);
-    const { spec } = await waitFor("a pod", () => createPod(cluster, "daemonsets/hwlabel-plugin", "any"));
-    const [{ securityContext, volumeMounts }] = spec.containers;
-    expect(securityContext).toEqual({
-      runAsUser: 0,
-      runAsNonRoot: false,
-      allowPrivilegeEscalation: false,
-      readOnlyRootFilesystem: true,
-      capabilities: { drop: ["ALL"], add: ["MKNOD"] },
-      seccompProfile: { type: "RuntimeDefault" },
-      seLinuxOptions: { type: "spc_t", level: "s0" },
-    });
-    expect(Object.keys(spec).filter((field) => field.startsWith("host"))).toEqual([]);
-    const onHost = spec.volumes.flatMap(({ name, hostPath }) => {
-      if (!hostPath) return [];
-      const { mountPath, readOnly } = volumeMounts.find((mount) => mount.name === name);
-      expect(mountPath).toBe(hostPath.path);
-      return readOnly ? `${mountPath} (read-only)` : mountPath;
-    });
-    expect(onHost).toEqual(mounts);
-    await expect.poll(() => rightsOf(cluster, "hwlabel-plugin"), PATIENT).toEqual(rights);
-  });
+  ])(
+    "for %s it has these capabilities, these host folders and these rights, and no more",
+    async (_, values, mounts, rights) => {
+      await release(cluster, values);
+      const { spec } = await waitFor("a pod", () => createPod(cluster, "daemonsets/hwlabel-plugin", "any"));
+      const [{ securityContext, volumeMounts }] = spec.containers;
+      expect(securityContext).toEqual({
+        runAsUser: 0,
+        runAsNonRoot: false,
+        allowPrivilegeEscalation: false,
+        readOnlyRootFilesystem: true,
+        capabilities: {
+          drop: ["ALL"],
+          add: ["MKNOD", "SYS_ADMIN", "NET_ADMIN", "SYS_PTRACE", "SYS_CHROOT", "DAC_OVERRIDE", "KILL"],
+        },
+        appArmorProfile: { type: "Unconfined" },
+        seccompProfile: { type: "RuntimeDefault" },
+        seLinuxOptions: { type: "spc_t", level: "s0" },
+      });
+      expect(Object.keys(spec).filter((field) => field.startsWith("host"))).toEqual(["hostPID"]);
+      const onHost = spec.volumes.flatMap(({ name, hostPath }) => {
+        if (!hostPath) return [];
+        const { mountPath, readOnly } = volumeMounts.find((mount) => mount.name === name);
+        expect(mountPath).toBe(hostPath.path.replace("/sys/fs/", "/host/"));
+        return readOnly ? `${hostPath.path} (read-only)` : hostPath.path;
+      });
+      expect(onHost).toEqual(mounts);
+      await expect.poll(() => rightsOf(cluster, "hwlabel-plugin"), PATIENT).toEqual(rights);
+    },
+  );
 
   test("turning it on adds its own objects, and changes none of the agent's", async () => {
-    const before = objectsIn(await renderChart({ offer: ["zigbee"] }));
+    const before = objectsIn(await renderChart({ offer: ["zigbee"], plugin: { enabled: false } }));
     const after = objectsIn(await renderChart(DEVICE_PLUGIN));
     const isPlugin = ({ metadata }) => metadata.labels["app.kubernetes.io/component"] === "plugin";
     expect(after.filter((object) => !isPlugin(object))).toEqual(before);
@@ -76,6 +89,33 @@ describe("the plugin's pod", () => {
     ]);
   });
 
+  test.each([
+    [{}, false],
+    [{ offer: ["zigbee"] }, true],
+    [{ offer: ["zigbee"], plugin: null }, true],
+    [{ deviceRules: "offers" }, true],
+    [{ deviceRules: "names" }, false],
+    [{ plugin: { enabled: true } }, true],
+    [{ deviceRules: "offers", offer: ["zigbee"], plugin: { enabled: false } }, false],
+  ])("with %j, that it runs is %s", async (values, runs) => {
+    const names = (await rendered("DaemonSet", values)).map(({ metadata }) => metadata.name);
+    expect(names.includes("hwlabel-plugin")).toBe(runs);
+  });
+
+  test.each([true, false])("a stored liveReplug of %s loads, and has no effect", async (liveReplug) => {
+    expect(await renderChart({ ...DEVICE_PLUGIN, plugin: { liveReplug } })).toBe(await renderChart(DEVICE_PLUGIN));
+  });
+
+  test("before Kubernetes 1.30 an annotation sets its AppArmor profile, beside the user's own", async () => {
+    const values = { ...DEVICE_PLUGIN, podAnnotations: { note: "mine" } };
+    const daemonSets = await rendered("DaemonSet", values, ["--kube-version=1.29.5"]);
+    expect(daemonSets.map(({ spec }) => spec.template.metadata.annotations)).toEqual([
+      { note: "mine" },
+      { note: "mine", "container.apparmor.security.beta.kubernetes.io/plugin": "unconfined" },
+    ]);
+    expect(JSON.stringify(daemonSets)).not.toContain("appArmorProfile");
+  });
+
   test("a change of offer rolls no pod", async () => {
     expect(await rendered("DaemonSet", { ...DRA, offer: ["ups"] })).toEqual(await rendered("DaemonSet", DRA));
   });
@@ -83,7 +123,7 @@ describe("the plugin's pod", () => {
 
 test.each([
   ["nothing offered", { plugin: { enabled: true } }, ["offers nothing", "enforce=privileged"]],
-  ["no plugin", { offer: ["zigbee"] }, ["no effect"]],
+  ["no plugin", { offer: ["zigbee"], plugin: { enabled: false } }, ["no effect"]],
   ["claims", DRA, ["enforce=privileged", "enable_cdi = true"]],
   [
     "claims and no policy",
@@ -158,6 +198,7 @@ describe("DeviceClasses", () => {
 
 describe("with its pod's token, the plugin", () => {
   const ANNOTATED = { metadata: { annotations: { "hwlabel/allocations": "{}" } } };
+  const allocatable = (counts: object) => ({ status: { allocatable: counts } });
   const [OWN, NEXT] = ["/api/v1/nodes/shop", "/api/v1/nodes/next-door"];
   let ask: ReturnType<typeof askingWith>;
   beforeAll(async () => {
@@ -177,7 +218,26 @@ describe("with its pod's token, the plugin", () => {
     expect(await ask("PATCH", OWN, removal)).toBe("allowed");
   });
 
+  test("may set its own resources to 0 in its Node's status", async () => {
+    await cluster.request("PATCH", `${OWN}/status`, allocatable({ "hwlabel/zigbee": "1" }));
+    expect(await ask("PATCH", `${OWN}/status`, allocatable({ "hwlabel/zigbee": "0", "hwlabel/ups": "0" }))).toBe(
+      "allowed",
+    );
+  });
+
   test.each([
+    ["withdraw another Node's resource", `${NEXT}/status`, allocatable({ "hwlabel/a": "0" }), "only the Node that its"],
+    ["raise its own resource", `${OWN}/status`, allocatable({ "hwlabel/zigbee": "9" }), "nothing in the status"],
+    ["withdraw the processors", `${OWN}/status`, allocatable({ cpu: "0" }), "nothing in the status"],
+    ["remove the processors", `${OWN}/status`, allocatable({ cpu: null }), "nothing in the status"],
+    ["remove a condition", `${OWN}/status`, { status: { conditions: null } }, "nothing in the status"],
+    [
+      "add an address",
+      `${OWN}/status`,
+      { status: { addresses: [{ type: "Hostname", address: "a" }] } },
+      "nothing in the status",
+    ],
+    ["add a label through the status", `${OWN}/status`, { metadata: { labels: { a: "b" } } }, "no label"],
     ["annotate another Node", NEXT, ANNOTATED, "only the Node that its pod runs on"],
     ["write the agent's annotation", OWN, { metadata: { annotations: { "hwlabel/owned": "" } } }, "no annotation but"],
     ["remove an annotation", OWN, { metadata: { annotations: { note: null } } }, "no annotation but"],

@@ -1,4 +1,5 @@
 import { afterAll, afterEach, beforeAll, expect } from "vitest";
+import { problemsIn } from "../cli/status/commands.ts";
 import { bySerial, CLAIMS, publishedOn, request, SLICES, slicesOf } from "../support/claims.ts";
 import { NODE } from "../support/guest/kubelet.ts";
 import { startNode, type TestNode } from "../support/guest/node.ts";
@@ -13,7 +14,7 @@ const STICKS = {
 type Stick = keyof typeof STICKS;
 
 const values = (api: string) => ({
-  plugin: { enabled: true, api },
+  plugin: { api },
   rules: [
     { name: "raw", match: { usb: "0403:6001", serial: "RAW1" } },
     { name: "meter", match: { usb: "0403:6001" } },
@@ -30,7 +31,9 @@ beforeAll(async () => {
   await node.cluster.request("POST", SLICES, {
     metadata: { name: "of-another-driver" },
     spec: {
-      ...{ driver: "gpu.example.com", allNodes: true, devices: [{ name: "gpu" }] },
+      driver: "gpu.example.com",
+      allNodes: true,
+      devices: [{ name: "gpu" }],
       pool: { name: "a", generation: 1, resourceSliceCount: 1 },
     },
   });
@@ -59,8 +62,11 @@ async function claimingPod(name: string, claims: Record<string, object>) {
       metadata: { name: claim },
       spec: { devices: { requests: [wanted] } },
     });
-  const names = Object.keys(claims);
-  await node.pods.create(
+  await podWithClaims(name, Object.keys(claims));
+}
+
+function podWithClaims(name: string, names: string[]) {
+  return node.pods.create(
     name,
     { resources: { claims: names.map((claim) => ({ name: claim })) } },
     { resourceClaims: names.map((claim) => ({ name: claim, resourceClaimName: claim })) },
@@ -89,8 +95,8 @@ scenario("claims hand sticks to restricted pods on a real kubelet", async (step)
       expect(await reached("heat-meter", "/dev/serial/by-id/usb-QEMU_QEMU_USB_SERIAL_A50285BI-if00-port0")).toEqual([
         "heat",
       ]);
-      expect(await node.pods.exec("heat-meter", "id -u; ls /dev/hwlabel; ls /dev | grep -c ttyUSB || true")).toBe(
-        "1000\nmeter\n0\n",
+      expect(await node.pods.exec("heat-meter", "id -u; ls /dev/hwlabel; ls /dev | grep ttyUSB")).toBe(
+        `1000\nmeter\n${await ttyOf("heat")}\n`,
       );
       expect(await serials()).toEqual(["", "A50285BI", "B7731QQ2"]);
     },
@@ -135,15 +141,22 @@ scenario("claims hand sticks to restricted pods on a real kubelet", async (step)
     expect(await reached("both", "/dev/hwlabel/meter-1")).toEqual(["blank"]);
   });
 
-  await step("a claim with admin access is refused a stick that another claim holds", async () => {
+  await step("a claim with admin access gets a stick that another claim holds", async () => {
     await node.cluster.kubectl(["label", "namespace", "default", "resource.kubernetes.io/admin-access=true"]);
     await claimingPod("admin", {
       admin: request("stick", "meter", bySerial(STICKS.heat.serial), { adminAccess: true }),
     });
 
-    await expect.poll(() => node.pods.events("admin"), POLL).toContain("is held by another claim");
-    await node.pods.remove("admin");
-    expect(await reached("heat-meter")).toEqual(["heat"]);
+    expect([await reached("admin"), await reached("heat-meter")]).toEqual([["heat"], ["heat"]]);
+  });
+
+  await step("a container does not start with two claims that other pods have prepared at one path", async () => {
+    await podWithClaims("clash", ["admin", "water"]);
+
+    await expect
+      .poll(() => node.pods.events("clash"), POLL)
+      .toContain("/dev/hwlabel/meter/only-one-claim-of-a-container-may-have-this-path");
+    await node.pods.remove("clash", "admin");
   });
 
   await step(
@@ -240,6 +253,24 @@ scenario("claims hand sticks to restricted pods on a real kubelet", async (step)
     const record = JSON.parse(await node.guest.exec("cat /var/lib/kubelet/plugins_registry/hwlabel/.record.json"));
     expect(record.holds.map(({ claim }) => claim)).toEqual([kept]);
   });
+
+  await step(
+    "a runtime whose CDI is off is found out, and the node offers nothing until that pod has gone",
+    async () => {
+      const problems = () => problemsIn(node.cluster);
+      await expect.poll(problems, POLL).toEqual(["no-agent"]);
+      await node.kubelet.setCdi(false);
+      await claimingPod("empty", { empty: request("stick", "meter", bySerial(STICKS.water.serial)) });
+
+      await expect.poll(problems, POLL).toContain("no-device-in-container empty");
+      await expect.poll(serials, POLL).toEqual([]);
+      expect(await reached("heat-meter")).toEqual(["heat"]);
+
+      await node.kubelet.setCdi(true);
+      await node.pods.remove("empty");
+      await expect.poll(serials, POLL).toHaveLength(4);
+    },
+  );
 
   await step("neither API gives out a stick that a pod still holds through the other", async () => {
     const allocatable = async () => (await node.cluster.node(NODE)).status.allocatable["hwlabel/meter"];

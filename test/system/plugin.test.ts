@@ -1,4 +1,5 @@
 import { afterAll, afterEach, beforeAll, expect } from "vitest";
+import { ALLOCATIONS, parseAllocations } from "../../agent/core/inventory/allocations.ts";
 import { chartDir, helm } from "../manifests/helm.ts";
 import { release } from "../manifests/release.ts";
 import { NODE } from "../support/guest/kubelet.ts";
@@ -40,7 +41,7 @@ afterEach(async ({ task }) => {
   if (task.result?.state === "fail") console.error(await node.report());
 });
 
-const install = (...offer: (string | object)[]) => node.install({ plugin: { enabled: true }, rules: RULES, offer });
+const install = (...offer: (string | object)[]) => node.install({ rules: RULES, offer });
 const helmHere = (...args: string[]) =>
   helm([...args, "--namespace=hwlabel", `--kubeconfig=${node.cluster.kubeconfig}`]);
 const limits = (counts: Record<string, number>) => ({
@@ -49,6 +50,7 @@ const limits = (counts: Record<string, number>) => ({
 const allocatable = (name: string, count: number) =>
   expect.poll(async () => (await node.cluster.node(NODE)).status.allocatable[`hwlabel/${name}`], POLL).toBe(`${count}`);
 const hears = (pod: string, text: string | RegExp) => expect.poll(() => node.pods.events(pod), POLL).toMatch(text);
+const reported = async () => parseAllocations((await node.cluster.node(NODE)).metadata.annotations[ALLOCATIONS]);
 const containerOf = async (pod: string) => (await node.pods.get(pod)).status.containerStatuses[0];
 
 function plug(stick: Stick, port: string, bus = "usb.0") {
@@ -83,11 +85,11 @@ scenario("the device plugin hands sticks to restricted pods on a real kubelet", 
     const devices = () => runHwlabel(["devices", "zigbee"], { env: { KUBECONFIG: node.cluster.kubeconfig } });
     await expect.poll(async () => (await devices()).stdout, POLL).toMatch(/^guest +usb +0403:6001 +zigbee .* 6c3f1a /m);
 
-    await helmHere("upgrade", "hwlabel", chartDir, "--reuse-values", "--set=plugin.enabled=true,offer={zigbee}");
+    await helmHere("upgrade", "hwlabel", chartDir, "--reuse-values", "--set=offer={zigbee}");
     await node.applyExample("zigbee2mqtt.yaml");
 
     const pod = await node.pods.ofApp("zigbee2mqtt");
-    expect(await node.pods.exec(pod, "ls -l /dev/hwlabel/zigbee")).toMatch(/^crw-rw-rw- .* 188, +0 /);
+    expect(await node.pods.exec(pod, "ls -lL /dev/hwlabel/zigbee")).toMatch(/^crw-rw-rw- .* 188, +0 /);
     expect(await stickOf(pod, "/dev/hwlabel/zigbee")).toBe("zigbee");
     await node.cluster.kubectl(["delete", "deployment/zigbee2mqtt"]);
     await unplug("zigbee");
@@ -111,12 +113,10 @@ scenario("the device plugin hands sticks to restricted pods on a real kubelet", 
     await plug("b", "2");
     await node.pods.create("b", limits({ meter: 1 }));
     expect(await stickOf("b")).toBe("b");
-    const nodes = await node.pods.exec("b", "find /dev -xdev '(' -type c -o -type b ')' -exec stat -c '%n %t:%T' {} +");
-    const beyondTheUsual = nodes.split("\n").filter((line) => line && !/ [15]:\w+$/.test(line));
-    expect(beyondTheUsual.sort()).toEqual([
-      `${METER} bc:1`,
-      "/dev/serial/by-id/usb-QEMU_QEMU_USB_SERIAL_BBBB-if00-port0 bc:1",
-    ]);
+    const nodes = await node.pods.exec("b", "find /dev -xdev '(' -type c -o -type b ')' -exec stat -c %t:%T {} +");
+    const beyondTheUsual = nodes.split("\n").filter((number) => number && !/^[15]:/.test(number));
+    expect(new Set(beyondTheUsual)).toEqual(new Set(["bc:1"]));
+    expect(await stickOf("b", "/dev/serial/by-id/usb-QEMU_QEMU_USB_SERIAL_BBBB-if00-port0")).toBe("b");
   });
 
   // This comes before any container has ended: a kubelet that starts may take an ended one for the pod's, and fail the pod.
@@ -217,11 +217,44 @@ scenario("the device plugin hands sticks to restricted pods on a real kubelet", 
     },
   );
 
-  await step("a name that is dropped is withdrawn", async () => {
-    await allocatable("probe", 1);
-    await install("meter");
-    await allocatable("probe", 0);
-    await allocatable("meter", 1);
+  await step(
+    "a name that is dropped is withdrawn, and its stick stays held while an init container has it",
+    async () => {
+      const [flash] = consumerSpec({ name: "flash", ...limits({ probe: 1 }) }).containers;
+      await node.pods.create("flasher", {}, { initContainers: [flash] });
+      const initState = async () => (await node.pods.get("flasher")).status.initContainerStatuses?.[0].state;
+      await expect.poll(initState, POLL).toHaveProperty("running");
+
+      await install("meter");
+
+      await allocatable("probe", 0);
+      await expect.poll(reported, POLL).toMatchObject({ offers: ["meter"], problems: [] });
+      const problems = (await reported()).devices.filter(({ held }) => held).map(({ problem }) => problem.message);
+      expect(problems).toEqual(["is still held as hwlabel/probe"]);
+      await node.pods.remove("flasher");
+      await allocatable("meter", 1);
+    },
+  );
+
+  await step("a Deployment that is scaled up while the plugin's pod is replaced waits, and no pod fails", async () => {
+    const { cluster, guest } = node;
+    await createDeployment("scaled", 0);
+    const [pid] = (await guest.exec("ps -o pid,args | awk '/[h]wlabel.js plugin/ { print $1 }'")).split("\n");
+    await cluster.kubectl([
+      "--namespace=hwlabel",
+      "delete",
+      "pods",
+      "-lapp.kubernetes.io/component=plugin",
+      "--wait=false",
+    ]);
+    await guest.exec(`while [ -e /proc/${pid} ]; do usleep 100000; done`, POLL.timeout);
+
+    expect((await cluster.node(NODE)).status.allocatable["hwlabel/meter"]).toBe("0");
+    await cluster.kubectl(["scale", "deployment/scaled", "--replicas=1"]);
+
+    const pod = await node.pods.ofApp("scaled");
+    expect(await cluster.kubectl(["get", "pods", "-lapp=scaled", "--output=name"])).toBe(`pod/${pod}\n`);
+    await cluster.kubectl(["delete", "deployment/scaled", "--cascade=foreground"]);
     await unplug("raw2");
     await allocatable("meter", 0);
   });
@@ -233,14 +266,7 @@ scenario("the device plugin hands sticks to restricted pods on a real kubelet", 
       await node.pods.create("bare", limits({ meter: 1 }));
       expect(await stickOf("bare")).toBe("bare1");
       await plug("bare2", "1", "usb2.0");
-      const labels = { app: "deployed" };
-      await node.cluster.request("POST", "/apis/apps/v1/namespaces/default/deployments", {
-        metadata: { name: "deployed" },
-        spec: {
-          selector: { matchLabels: labels },
-          template: { metadata: { labels }, spec: consumerSpec(limits({ meter: 1 })) },
-        },
-      });
+      await createDeployment("deployed", 1);
       expect(await stickOf(await deployedPod())).toBe("bare2");
       expect(await node.guest.exec("cat /sys/bus/usb/devices/[13]-1/serial 2>/dev/null | tr -d '\\n'")).toBe("");
 
@@ -284,6 +310,15 @@ scenario("the device plugin hands sticks to restricted pods on a real kubelet", 
     expect(await stickOf(pod)).toBe(before);
   });
 });
+
+function createDeployment(name: string, replicas: number) {
+  const labels = { app: name };
+  const template = { metadata: { labels }, spec: consumerSpec(limits({ meter: 1 })) };
+  return node.cluster.request("POST", "/apis/apps/v1/namespaces/default/deployments", {
+    metadata: { name },
+    spec: { replicas, selector: { matchLabels: labels }, template },
+  });
+}
 
 function firstController() {
   return node.guest.exec("cat /sys/bus/usb/devices/usb1/serial");

@@ -26,14 +26,15 @@ export class Arrivals {
   #plugs: ReadonlyMap<string, Plug> | undefined;
 
   /** What is there at the first scan is taken to have its drivers, and what a scan fails to read does not arrive again. */
-  judge(observedDevices: readonly ObservedDevice[], complete: boolean, now: number): Map<ObservedDevice, Arrival> {
+  judge(observedDevices: readonly ObservedDevice[], sawAllUsb: boolean, now: number): Map<ObservedDevice, Arrival> {
     const allRead =
-      complete && observedDevices.every(({ offer, companionName, contents }) => contents || !(offer || companionName));
+      sawAllUsb && observedDevices.every(({ offer, companionName, contents }) => contents || !(offer || companionName));
     const plugs = new Map(allRead ? [] : this.#plugs);
     const arrivals = observedDevices.map((observed): [ObservedDevice, Arrival] => {
       const { device, contents, byPlace, bySerial } = observed;
       if (device.bus !== "usb" || !contents) return [observed, { confirmed: true }];
-      const [before, { address }] = [this.#plugs?.get(byPlace), contents];
+      const before = this.#plugs?.get(byPlace);
+      const { address } = contents;
       const confirmed = !!before && before.address === address && before.bySerial === bySerial;
       const at = confirmed ? before.at : this.#plugs ? now : Number.NEGATIVE_INFINITY;
       plugs.set(byPlace, { address, bySerial, at });

@@ -1,10 +1,14 @@
+import type { Config } from "../../core/config/config.ts";
 import type { Offer } from "../../core/config/offer.ts";
+import type { Snapshot } from "../../core/daemon/snapshot.ts";
 import { type Device, hasIds, idOf } from "../../core/devices/device.ts";
+import type { Sysfs } from "../../core/devices/sysfs.ts";
 import type { DeviceProblem } from "../../core/inventory/allocations.ts";
+import { entryOf, type InventoryEntry } from "../../core/inventory/entry.ts";
 import { groupBy } from "../../core/inventory/fold.ts";
 import type { DeviceContents, SlottedFile } from "../../core/offers/contents.ts";
 import { overlap } from "../../core/offers/identifiers.ts";
-import type { ObservedDevice } from "../../core/offers/observed-devices.ts";
+import { type ObservedDevice, observeDevices } from "../../core/offers/observed-devices.ts";
 import { offeredFiles } from "../../core/offers/offered-files.ts";
 import { compareText } from "../../core/text/compare.ts";
 import { type Arrival, Arrivals } from "./arrivals.ts";
@@ -22,8 +26,8 @@ export interface OfferedDevice {
   readonly contents?: DeviceContents;
   /** What a new holder gets, its companions' files included. */
   readonly files: readonly SlottedFile[];
-  /** With `interfaces`: what the offer would give of the whole device. See `filesHeld`. */
-  readonly wholeFiles?: readonly SlottedFile[];
+  /** What an existing holder may keep. See `filesHeld`. */
+  readonly keptFiles?: readonly SlottedFile[];
   /** Why it cannot be used now. */
   readonly problem?: Problem;
   readonly warning?: string;
@@ -32,16 +36,22 @@ export interface OfferedDevice {
 }
 
 export interface Observation {
-  readonly observedDevices: readonly ObservedDevice[];
-  readonly complete: boolean;
-  readonly offers: readonly Offer[];
-  /** As in `Config`: set while some rules cannot be read. */
-  readonly certainNames?: ReadonlySet<string>;
+  readonly snapshot: Snapshot;
+  readonly config: Config;
+  readonly sysfs: Sysfs;
   readonly isHeld: (key: string) => boolean;
   readonly now: number;
 }
 
 export type Problem = Omit<DeviceProblem, "since">;
+
+/** Where a scan's silence is no evidence, because something could not be read. */
+interface BlindSpots {
+  /** Whether a device that was not found under this name may still have it. */
+  hasName(name: string | undefined): boolean;
+  /** Whether this device, or with no IDs any on its bus, may be there though it was not observed. */
+  hasDevice(device: Pick<InventoryEntry, "bus" | "vendorId" | "productId" | "port">): boolean;
+}
 
 interface Presence {
   readonly last?: ObservedDevice;
@@ -68,40 +78,49 @@ export class DeviceRegistry {
 
   constructor(public known: readonly KnownDevice[]) {}
 
-  update({ observedDevices, complete, offers, certainNames, isHeld, now }: Observation): void {
-    /** Whether a device that was not found under a name surely does not have it. */
-    const isSure = (name?: string): boolean => complete && (!name || (certainNames?.has(name) ?? true));
-    const arrivals = this.#arrivals.judge(observedDevices, complete, now);
-    const unsure = observedDevices.filter((observed) => !arrivals.get(observed)?.confirmed);
+  update({ snapshot, config, sysfs, isHeld, now }: Observation): void {
+    const { offers } = config;
+    const observedDevices = observeDevices(snapshot, config, sysfs);
+    const blind = blindSpotsOf(snapshot, config, observedDevices);
+    const arrivals = this.#arrivals.judge(observedDevices, !blind.hasDevice({ bus: "usb" }), now);
+    const unconfirmed = observedDevices.filter((observed) => !arrivals.get(observed)?.confirmed);
     const { known, seen } = recognise(this.known, {
-      observedDevices: observedDevices.filter((observed) => !observed.companionName && !unsure.includes(observed)),
-      sawAll: (serial) => complete && unsure.every(({ bySerial }) => bySerial !== serial),
+      observedDevices: observedDevices.filter((each) => !each.companionName && arrivals.get(each)?.confirmed),
+      sawAllLike: ({ device, bySerial }) =>
+        !blind.hasDevice(entryOf(device)) && unconfirmed.every((other) => other.bySerial !== bySerial),
       isHeld,
       absentMs: (key) => now - (this.#presences.get(key)?.leftAt ?? now),
       nameOf: ({ key, name }, { offer }) => {
-        // An incomplete scan may have missed what its rule looks at. A held device stays listed, to read Unhealthy.
-        const stays = offers.some((other) => other.name === name) && (!complete || (!offer && isHeld(key)));
-        const isRuleUnknown = name && certainNames && !certainNames.has(name);
-        return stays || isRuleUnknown ? name : offer?.name;
+        const isOffered = offers.some((other) => other.name === name);
+        // An offer may be in a DeviceRule that cannot be read.
+        const mayBeOffered = isOffered || (!!name && config.certainNames?.has(name) === false);
+        // A held device that has lost its name stays listed, to read Unhealthy.
+        const stays = (mayBeOffered && blind.hasName(name)) || (isOffered && !offer && isHeld(key));
+        return stays ? name : offer?.name;
       },
     });
-    const settling = [...arrivals.values()].flatMap(({ settlesAt }) => settlesAt ?? []);
-    this.rescanAt = unsure.length > 0 ? now : settling.length > 0 ? Math.min(...settling) : undefined;
+    const settling = [...arrivals.values()].map(({ settlesAt }) => settlesAt).filter((time) => time !== undefined);
+    if (unconfirmed.length > 0) this.rescanAt = now;
+    else this.rescanAt = settling.length > 0 ? Math.min(...settling) : undefined;
 
-    const presenceOf = ({ key, name }: KnownDevice): Presence => {
-      const [observed, before] = [seen.get(key), this.#presences.get(key)];
-      if (observed && observed.offer?.name === name) return present(observed, arrivals.get(observed), before);
-      if (observed && isSure(name)) return { last: before?.last, problem: whyUnnamed(observed, before?.last) };
-      if (observed && complete) return unread(before);
-      if (!complete && !isDisplaced(before?.last, observedDevices)) return unread(before);
-      return { last: before?.last, problem: ABSENT, leftAt: before?.leftAt ?? now };
+    const presenceOf = (device: KnownDevice): Presence => {
+      const observed = seen.get(device.key);
+      const before = this.#presences.get(device.key);
+      const last = before?.last;
+      if (observed && observed.offer?.name === device.name) return present(observed, arrivals.get(observed), before);
+      if (observed) return blind.hasName(device.name) ? unread(before) : { last, problem: whyUnnamed(observed, last) };
+      if (!mayBeUnobserved(device, last, blind) || isDisplaced(last, observedDevices))
+        return { last, problem: ABSENT, leftAt: before?.leftAt ?? now };
+      // It may have moved to a place that cannot be read, but it cannot be used in the one that it has left.
+      const hasLeft = !!last?.contents && !sysfs.exists(last.contents.folder);
+      return hasLeft ? { ...before, problem: before?.problem ?? NOT_READ } : unread(before);
     };
     const presences = new Map(known.map((device) => [device.key, presenceOf(device)]));
     const forgotten = toForget(known, presences, isHeld, now);
     for (const key of forgotten) presences.delete(key);
     this.#presences = presences;
     this.known = known.filter(({ key }) => !forgotten.has(key));
-    this.#updateCompanions(observedDevices, arrivals, isSure, isHeld);
+    this.#updateCompanions(observedDevices, arrivals, blind, isHeld);
     const siblingsOf = siblingsAmong(this.known);
     this.devices = this.known
       .flatMap((device) => {
@@ -117,7 +136,7 @@ export class DeviceRegistry {
   #updateCompanions(
     observedDevices: readonly ObservedDevice[],
     arrivals: ReadonlyMap<ObservedDevice, Arrival>,
-    isSure: (name?: string) => boolean,
+    blind: BlindSpots,
     isHeld: Observation["isHeld"],
   ): void {
     const ready = observedDevices.filter((observed) => {
@@ -127,7 +146,7 @@ export class DeviceRegistry {
     // Unknown is not absent. A stale entry is safe, since the kernel breaks the links to a device that has left.
     const unread = this.#companions.filter(
       (earlier) =>
-        !isSure(earlier.companionName) &&
+        (blind.hasName(earlier.companionName) || blind.hasDevice(entryOf(earlier.device))) &&
         !ready.some((found) => found.companionName === earlier.companionName && overlap(found, earlier)),
     );
     const held = this.known.filter(({ key }) => isHeld(key));
@@ -137,10 +156,36 @@ export class DeviceRegistry {
   }
 }
 
-/** The files of an existing holder. One that was given other interfaces, before its offer was narrowed, keeps them. */
-export function filesHeld({ files, wholeFiles = [] }: OfferedDevice, slots: readonly string[]): readonly SlottedFile[] {
-  const held = wholeFiles.filter(({ slot }) => slots.includes(slot));
+/** The files of an existing holder. One that was given others, by an earlier config or release, keeps those. */
+export function filesHeld({ files, keptFiles = [] }: OfferedDevice, slots: readonly string[]): readonly SlottedFile[] {
+  const held = keptFiles.filter(({ slot }) => slots.includes(slot));
   return held.every(({ slot }) => files.some((file) => file.slot === slot)) ? files : held;
+}
+
+function blindSpotsOf(snapshot: Snapshot, { certainNames }: Config, observed: readonly ObservedDevice[]): BlindSpots {
+  const identified = new Set(observed.map(({ device }) => device));
+  // A USB device cannot be told from others while its root hub is unread, however well it was read itself.
+  const unidentified = snapshot.devices.map(({ device }) => device).filter((device) => !identified.has(device));
+  const unidentifiedIds = new Set(unidentified.filter((device) => device.bus === "usb").map(idOf));
+  return {
+    hasName: (name) => !!name && (snapshot.unknown.hasName(name) || certainNames?.has(name) === false),
+    hasDevice(device) {
+      if (snapshot.unknown.hasDevice(device)) return true;
+      if (device.bus !== "usb") return false;
+      return device.vendorId ? unidentifiedIds.has(`${device.vendorId}:${device.productId}`) : unidentifiedIds.size > 0;
+    },
+  };
+}
+
+function mayBeUnobserved(
+  { key, name, byPlace }: KnownDevice,
+  last: ObservedDevice | undefined,
+  blind: BlindSpots,
+): boolean {
+  // A device with no IDs is observed only under a name.
+  if (key.startsWith("dev-") && blind.hasName(name)) return true;
+  // The checkpoint has only its identifiers, which begin with its bus or subsystem.
+  return blind.hasDevice(last ? entryOf(last.device) : { bus: byPlace.slice(0, byPlace.indexOf(" ")) });
 }
 
 function present(observed: ObservedDevice, arrival: Arrival | undefined, before: Presence | undefined): Presence {
@@ -176,9 +221,8 @@ function stateOf(
 ): Omit<OfferedDevice, "key" | "offer" | "siblings"> {
   if (!last?.contents) return { files: [], unread, problem: problem ?? NOT_READ };
   const { device, contents, interfaces } = last;
-  const { files, warning, cause } = offeredFiles(offer, last, companions);
-  const wholeFiles = interfaces && offeredFiles(offer, { ...last, interfaces: undefined }, companions).files;
-  const state = { device, contents, interfaces, wholeFiles, warning, unread };
+  const { files, keptFiles, warning, cause } = offeredFiles(offer, last, companions);
+  const state = { device, contents, interfaces, keptFiles, warning, unread };
   // A pod's paths are fixed when it is admitted, so it must not be admitted with only some of its files.
   if (cause) return { ...state, files: [], problem: problem ?? { cause, message: `${warning}` } };
   return { ...state, files, problem };

@@ -17,11 +17,13 @@ const MAX_FORMER_SERIALS = 4;
  * serial, as on a phone that changes mode, or a model that the catalog knows to change its serial too.
  */
 export function hasChangedIds(known: IdHistory, observed: ObservedDevice, absentMs: number): boolean {
-  const [before, now] = [parse(known.byPlace), parse(observed.byPlace)];
+  const before = parse(known.byPlace);
+  const now = parse(observed.byPlace);
   if (!before || !now || isHub(observed.device)) return false;
   if (before.rest !== now.rest && before.rest !== parse(observed.peerPlace)?.rest) return false;
 
-  const [serialBefore, serialNow] = [parse(known.bySerial), parse(observed.bySerial)];
+  const serialBefore = parse(known.bySerial);
+  const serialNow = parse(observed.bySerial);
   if (serialBefore && serialBefore.id === serialNow?.id) return false;
   if (serialBefore?.rest === serialNow?.rest && isUnique(known.bySerial)) return true;
 

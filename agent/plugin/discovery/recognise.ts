@@ -17,8 +17,8 @@ export interface KnownDevice extends IdHistory {
 export interface Evidence {
   /** Without companions. */
   readonly observedDevices: readonly ObservedDevice[];
-  /** Whether every device with this serial is among those observed. */
-  readonly sawAll: (bySerial: string) => boolean;
+  /** Whether every device with the serial of this one is among those observed. */
+  readonly sawAllLike: (observed: ObservedDevice) => boolean;
   readonly isHeld: (key: string) => boolean;
   /** How long a known device has been missing; 0 if the last scan saw it. */
   readonly absentMs: (key: string) => number;
@@ -71,7 +71,7 @@ export function recognise(before: readonly KnownDevice[], evidence: Evidence): R
  * apart by their places, for as long as either is held.
  */
 function recogniseHardware(before: readonly KnownDevice[], evidence: Evidence): Recognition {
-  const { observedDevices, sawAll, isHeld } = evidence;
+  const { observedDevices, sawAllLike, isHeld } = evidence;
   const known = new Map(before.map((device) => [device.key, device]));
   const seen = new Map<string, ObservedDevice>();
   const note = (key: string, observed: ObservedDevice): void => {
@@ -98,7 +98,7 @@ function recogniseHardware(before: readonly KnownDevice[], evidence: Evidence): 
     const alone = !!bySerial && observedDevices.every((other) => other === observed || other.bySerial !== bySerial);
     if (!first || !bySerial) {
       if (observed.offer) note(newKey(observed, alone ? bySerial : textOf(observed), known), observed);
-    } else if (!sawAll(bySerial) && !namesakes.every(({ key }) => seen.has(key))) {
+    } else if (!sawAllLike(observed) && !namesakes.every(({ key }) => seen.has(key))) {
       // It may have moved or be a twin. Either guess could give a device to the wrong pod, so it waits.
     } else if (alone && (namesakes.length === 1 || !namesakes.some(({ key }) => isHeld(key)))) {
       for (const { key } of namesakes.slice(1)) known.delete(key);
@@ -114,7 +114,8 @@ function recogniserByPlace(
   { observedDevices, isHeld, absentMs }: Evidence,
 ): (observed: ObservedDevice) => KnownDevice | undefined {
   const byText = new Map(before.map((device) => [textOf(device), device]));
-  const [textsHere, serialsHere] = [new Set(observedDevices.map(textOf)), uniqueSerials(observedDevices)];
+  const textsHere = new Set(observedDevices.map(textOf));
+  const serialsHere = uniqueSerials(observedDevices);
   const missing = before.filter((device) => !textsHere.has(textOf(device)) && !serialsHere.has(device.bySerial));
   const knownSerials = uniqueSerials(before);
   return (observed) => {

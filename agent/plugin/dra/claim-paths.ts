@@ -1,8 +1,7 @@
 // Where a claim's containers have its files. The paths are chosen when the claim is prepared, and then never change.
 import type { Offer } from "../../core/config/offer.ts";
 import { groupBy } from "../../core/inventory/fold.ts";
-import { containerPaths, type PlacedFile } from "../../core/offers/container-paths.ts";
-import type { SlottedFile } from "../../core/offers/contents.ts";
+import { containerPaths, kernelNameOf, type PlacedFile } from "../../core/offers/container-paths.ts";
 import type { Allocation } from "../allocation/allocations.ts";
 import { filesHeld, type OfferedDevice } from "../discovery/device-registry.ts";
 import type { Plan } from "../plan.ts";
@@ -53,9 +52,11 @@ export function pathsOf(claimed: ClaimedDevice | undefined): string[] {
 export function placeClaimed({ device, slots, paths }: ClaimedDevice, reserved: ReadonlySet<string>): PlacedFile[] {
   const given = filesHeld(device, slots).filter(({ slot }) => paths[slot]);
   return given.map((file) => {
-    const kernelPath = kernelPathOf(file);
-    const current = kernelPath && !reserved.has(kernelPath) ? [kernelPath] : [];
-    return { key: device.key, file, paths: [...(paths[file.slot] ?? []), ...current] };
+    const lasting = paths[file.slot] ?? [];
+    // The guard gives a serial port its name, under either API.
+    const kernelName = file.kind === "serial" ? undefined : kernelNameOf(file, lasting);
+    const all = kernelName && !reserved.has(kernelName) ? [...lasting, kernelName] : lasting;
+    return { key: device.key, file, paths: all.length > 0 ? all : [`/dev/hwlabel/${device.key}-${file.slot}`] };
   });
 }
 
@@ -85,11 +86,5 @@ function choosePaths(
   const offer = offers.find((candidate) => candidate.name === name) ?? { ...device.offer, name, path: undefined };
   const placed = containerPaths(offer, [{ ...device, files: filesHeld(device, slots) }], offers, [...used]);
   for (const path of placed.flatMap(({ paths }) => paths)) used.add(path);
-  const lasting = ({ file, paths }: PlacedFile): string[] =>
-    paths.filter((path) => path !== kernelPathOf(file) || path === offer.path);
-  return Object.fromEntries(placed.map((each) => [each.file.slot, lasting(each)]));
-}
-
-function kernelPathOf({ kind, path }: SlottedFile): string | undefined {
-  return kind === "serial" || kind === "usb" ? undefined : path;
+  return Object.fromEntries(placed.map(({ file, lastingPaths }) => [file.slot, lastingPaths]));
 }

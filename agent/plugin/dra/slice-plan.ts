@@ -4,7 +4,7 @@ import type { Device } from "../../core/devices/device.ts";
 import type { Sysfs } from "../../core/devices/sysfs.ts";
 import { entryOf } from "../../core/inventory/entry.ts";
 import type { DeviceAttribute, ResourceSlice, SliceDevice } from "../../core/kube/types.ts";
-import { attributeText, TEXT_ATTRIBUTES, withoutShare } from "../../core/labels/claims.ts";
+import { attributeText, TEXT_ATTRIBUTES } from "../../core/labels/claims.ts";
 import { compareText } from "../../core/text/compare.ts";
 import type { AppliedPlan } from "../controller.ts";
 
@@ -41,15 +41,13 @@ export function sliceDevices(plan: AppliedPlan, published: readonly SliceDevice[
   return [...entries.values()].sort((a, b) => shareOf(a) - shareOf(b) || compareText(a.name, b.name));
 }
 
-/** What is published and has not been read since the plugin started. Only a complete scan shows that it has left. */
-function unreadEntries(plan: AppliedPlan, published: readonly SliceDevice[]): SliceDevice[] {
-  if (plan.complete) return [];
-  const judged = [...plan.shares.values()].filter(({ device, problem }) => device.device || problem);
-  const keys = new Set(judged.map(({ device }) => device.key));
-  const names = new Set(plan.offers.map(({ name }) => name));
-  return published.filter(
-    ({ name, attributes }) => !keys.has(withoutShare(name)) && names.has(attributes?.name?.string ?? ""),
-  );
+/** What is published, and could not be read since the plugin started. Unknown is not absent, so it stays. */
+function unreadEntries({ shares }: AppliedPlan, published: readonly SliceDevice[]): SliceDevice[] {
+  return published.filter(({ name, attributes }) => {
+    const share = shares.get(name);
+    if (!share || share.problem || share.name !== attributes?.name?.string) return false;
+    return !share.device.device && share.device.problem?.cause === "unreadable";
+  });
 }
 
 function textAttributes(name: string, device: Device): Attributes {

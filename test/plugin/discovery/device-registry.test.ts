@@ -108,6 +108,8 @@ test("a container with two devices gets each companion once, raw USB included", 
   node.machine.plug(gps(), "0/2");
   const { devices, mounts } = node.allocate(...(await node.settle()));
   expect(devices.map(({ containerPath }) => containerPath).sort()).toEqual([
+    "/dev/dri/by-path/pci-0000:03:00.0-render",
+    "/dev/dri/by-path/pci-0000:04:00.0-render",
     "/dev/dri/renderD128",
     "/dev/dri/renderD129",
     expect.stringMatching(/^\/dev\/hwlabel\/\.usb\/with-/),

@@ -126,6 +126,17 @@ test("two claims of one name are numbered apart in one container, and not in two
   expect(rig.startContainer(...(await rig.prepare(...claims)))).toEqual({ [PATH]: b, [SECOND]: a });
 });
 
+test("a container with two named claims that other pods have prepared at one path does not start", async () => {
+  const { rig, a, b, idA, idB } = await twoSticks({ name: "meter", shares: 2 });
+  const prepareAlone = async (id: string) => (await rig.prepare(await rig.allocate([id])))[0];
+  const [withA, withB] = [await prepareAlone(idA), await prepareAlone(idB)];
+  const alsoWithA = await prepareAlone(idA.replace(/0$/, "1"));
+
+  expect([withA, withB].map((outcome) => rig.startContainer(outcome))).toEqual([{ [PATH]: a }, { [PATH]: b }]);
+  expect(rig.startContainer(withA, alsoWithA)).toEqual({ [PATH]: a });
+  expect(() => rig.startContainer(withA, withB)).toThrow(`${PATH}/only-one-claim-of-a-container-may-have-this-path`);
+});
+
 test("a new claim takes the free path beside a named claim that an earlier pod has prepared", async () => {
   const { rig, a, b, idA, idB } = await twoSticks();
   const [old, named, renewed] = [await rig.allocate([idA]), await rig.allocate([idB]), await rig.allocate([idA])];
@@ -188,22 +199,25 @@ test("after a change of the prefix, a held stick is kept back, and the old drive
   await expect.poll(drivers, POLL).toEqual(["example.com"]);
 });
 
-test("the kubelet is told whether each prepared share is healthy, and why not", async () => {
-  const { rig, a, idA } = await twoSticks();
-  const lists = await rig.watchHealth();
-  const health = (state: number, message: string) => [
-    { device: { pool: rig.node, name: idA }, health: state, message },
-  ];
+test.each(["v1", "v1alpha1"])(
+  "the kubelet is told through %s whether each prepared share is healthy, and why not",
+  async (version) => {
+    const { rig, a, idA } = await twoSticks();
+    const lists = await rig.watchHealth(`${version}.DRAResourceHealth`);
+    const health = (state: number, message: string) => [
+      { device: { pool: rig.node, name: idA }, health: state, message },
+    ];
 
-  await rig.prepare(await rig.allocate([idA]));
-  await expect.poll(() => lists.at(-1), POLL).toMatchObject(health(1, ""));
-  rig.machine.unplug(a);
+    await rig.prepare(await rig.allocate([idA]));
+    await expect.poll(() => lists.at(-1), POLL).toMatchObject(health(1, ""));
+    rig.machine.unplug(a);
 
-  await expect
-    .poll(() => lists.at(-1), POLL)
-    .toMatchObject(health(2, "hwlabel/meter: the device 0403:6001 at 1-1 is not plugged in"));
-  expect((await rig.kubelet.plugins())[0].supportedVersions).toContain("v1alpha1.DRAResourceHealth");
-});
+    await expect
+      .poll(() => lists.at(-1), POLL)
+      .toMatchObject(health(2, "hwlabel/meter: the device 0403:6001 at 1-1 is not plugged in"));
+    expect((await rig.kubelet.plugins())[0].supportedVersions).toContain(`${version}.DRAResourceHealth`);
+  },
+);
 
 test("a prepared claim's paths keep their devices when a reload gives both sticks one name", async () => {
   const rule = (name: string, serial: string) => ({ name, match: { usb: "0403:6001", serial } });

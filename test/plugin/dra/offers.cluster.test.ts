@@ -25,7 +25,11 @@ test("each claim gets the companion's file, at the same path", async () => {
   await rig.start();
   for (const { id } of await rig.until(2)) {
     const [outcome] = await rig.prepare(await rig.allocate([id]));
-    expect(Object.keys(rig.startContainer(outcome))).toEqual([expect.stringContaining("/dev/dri/renderD"), "/dev/kfd"]);
+    expect(Object.keys(rig.startContainer(outcome)).sort()).toEqual([
+      expect.stringMatching(/^\/dev\/dri\/by-path\/pci-.*-render$/),
+      expect.stringContaining("/dev/dri/renderD"),
+      "/dev/kfd",
+    ]);
   }
 });
 

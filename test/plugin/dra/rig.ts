@@ -92,7 +92,10 @@ export async function createDraRig(cluster: ControlPlane, config: object, runtim
         spec: { devices: { requests } },
       });
       const results = ids.map((device, index) => ({
-        ...{ request: names[index], driver: "hwlabel", pool: node, device },
+        request: names[index],
+        driver: "hwlabel",
+        pool: node,
+        device,
         ...result,
       }));
       const { namespace, name, uid } = claim.metadata;
