@@ -183,6 +183,16 @@ describe("devices and rule", () => {
   });
 });
 
+test("devices --missing lists an expected device whose label is left out at the limit", async () => {
+  const machine = await createMachine(cluster);
+  const rules = Array.from({ length: 128 }, (_, n) => ({ name: `name-${n}`, match: { usb: ADAPTER.id } }));
+  await machine.once(`--config=${scratchFile("c.json", JSON.stringify({ rules, expect: ["zigbee"] }))}`);
+  expect(await machine.labels()).not.toHaveProperty(["hwlabel/zigbee.missing"]);
+  expect(await machine.problems()).toEqual([expect.stringMatching(/^label-limit: left out 3 labels/)]);
+  const { stdout } = await asAdmin("devices", "--missing", "--node", machine.name, "-o", "json");
+  expect(JSON.parse(stdout).missing).toMatchObject([{ name: "zigbee", expected: 1, present: 0 }]);
+});
+
 describe("cleanup", () => {
   test("removes exactly what the agent wrote, and with --dry-run nothing", async () => {
     const foreign = { zone: "attic", "hwlabel/by-hand": "true" };

@@ -26,6 +26,7 @@ export async function run(flags: Readonly<Record<string, string | undefined>>, h
     host.print(describePatch(name, patch));
   };
   const node = dryRun ? new DryRunNode(client, name, show) : new OwnNode(client, name);
+  const reconciler = new NodeReconciler(node, status, hostClock(), host.env.KUBERNETES_SERVICE_HOST !== undefined);
   const loadDeviceRules = async (): Promise<RuleSource> => {
     const { DeviceRuleWatch } = await import("../../core/daemon/device-rules/watch.ts");
     return new DeviceRuleWatch({
@@ -39,11 +40,10 @@ export async function run(flags: Readonly<Record<string, string | undefined>>, h
     if (once) {
       // A dry run says what it would do in its own words.
       if (dryRun && status.log.level === "info") status.log.level = "warn";
-      await runOnce(await config.readOnce(loadDeviceRules), scanner, node, status);
+      await runOnce(await config.readOnce(loadDeviceRules), scanner, node, reconciler, status);
       if (dryRun) host.tell(hasChanges ? "dry run: nothing was written" : "dry run: nothing to change");
       return;
     }
-    const reconciler = new NodeReconciler(node, status, hostClock(), host.env.KUBERNETES_SERVICE_HOST !== undefined);
     const signal = dryRun ? AbortSignal.any([host.signal, host.unread]) : host.signal;
     status.log.info({ node: name, dryRun }, "started");
     await runDaemon({
@@ -62,12 +62,18 @@ export async function run(flags: Readonly<Record<string, string | undefined>>, h
 }
 
 /** One snapshot, with no grace and no Events. */
-async function runOnce(loaded: Config, scanner: Scanner, node: OwnNode, status: Status): Promise<void> {
+async function runOnce(
+  loaded: Config,
+  scanner: Scanner,
+  node: OwnNode,
+  reconciler: NodeReconciler,
+  status: Status,
+): Promise<void> {
   const config = { ...loaded, settings: { ...loaded.settings, removalGrace: 0, bootGrace: 0, events: false } };
   const [scan] = await Promise.all([scanner.scan(config.scan), node.refresh()]);
   const snapshot = snapshotOf(scan, config);
   status.setProblem("scan", describeUnknown(snapshot, config));
-  const denied = await new NodeReconciler(node, status, hostClock()).reconcileOnce(snapshot, config);
+  const denied = await reconciler.reconcileOnce(snapshot, config);
   if (scan.problems.length > 0)
     throw new Failure(
       `incomplete scan, so no label that depends on this was removed: ${scan.problems.slice(0, 10).join("\n")}`,

@@ -30,8 +30,13 @@ export class Backoff {
 
   /** Records a failure, and returns the time of the next try. With a `now` of 0, that is the wait. */
   fail(now: number, error?: unknown): number {
+    const { firstMs = 500, factor = 2, ceilingMs = 30_000, jitter = true } = this.steps;
+    const stepMs = Math.min(ceilingMs, firstMs * factor ** this.#failures);
+    // Spread at random, so that a fleet does not return all at once.
+    const waitMs = jitter ? stepMs * (0.25 + 0.75 * Math.random()) : stepMs;
+    const askedByServerMs = error instanceof ApiError ? (error.retryAfterMs ?? 0) : 0;
     this.#failures += 1;
-    this.#retryAt = now + backoffMs(this.#failures, error, this.steps);
+    this.#retryAt = now + askedByServerMs + waitMs;
     return this.#retryAt;
   }
 
@@ -44,18 +49,4 @@ export class Backoff {
     this.#failures = 0;
     this.#retryAt = undefined;
   }
-}
-
-/**
- * The wait before the next try, after `failures` in a row: it grows up to a ceiling, is spread at random so that a
- * fleet does not return at once, and is never less than the server asked for.
- */
-export function backoffMs(
-  failures: number,
-  error?: unknown,
-  { firstMs = 500, factor = 2, ceilingMs = 30_000, jitter = true }: BackoffSteps = {},
-): number {
-  const ceiling = Math.min(ceilingMs, firstMs * factor ** (failures - 1));
-  const asked = error instanceof ApiError ? (error.retryAfterMs ?? 0) : 0;
-  return asked + ceiling * (jitter ? 0.25 + 0.75 * Math.random() : 1);
 }

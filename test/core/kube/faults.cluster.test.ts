@@ -246,7 +246,7 @@ test("an Event with a key is recorded once however often it is sent, and kubectl
 
 test("closing the client as a reply arrives does not crash Node when garbage is collected next", async () => {
   const script = `
-    import { connectToCluster } from "./agent/kube/client.ts";
+    import { connectToCluster } from "./agent/core/kube/client.ts";
     const list = async () => {
       const client = await connectToCluster({}, process.env);
       return client.request("GET", "/api/v1/namespaces").finally(() => client.close());

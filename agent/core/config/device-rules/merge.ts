@@ -1,8 +1,8 @@
 import { compareText } from "../../text/compare.ts";
 import type { Declared } from "../config.ts";
 import { MAX_EXPECTATIONS } from "../expect.ts";
+import { MAX_RULES } from "../lists.ts";
 import { dnsLabelOf, MAX_OFFERS, type Offer } from "../offer.ts";
-import { MAX_RULES } from "../rules.ts";
 import { MAX_SPEC_BYTES, type ParsedDeviceRule, type RuleEntries } from "./object.ts";
 
 export interface DeviceRuleProblem {
