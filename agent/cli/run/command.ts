@@ -72,6 +72,8 @@ async function runOnce(
   const config = { ...loaded, settings: { ...loaded.settings, removalGrace: 0, bootGrace: 0, events: false } };
   const [scan] = await Promise.all([scanner.scan(config.scan), node.refresh()]);
   const snapshot = snapshotOf(scan, config);
+  // Such a pass changes little but the Node's health, and its error should be the one line that the user reads.
+  if (snapshot.unknown.wholeBus && status.log.level === "info") status.log.level = "warn";
   status.setProblem("scan", describeUnknown(snapshot, config));
   const denied = await reconciler.reconcileOnce(snapshot, config);
   if (scan.problems.length > 0)

@@ -12,7 +12,7 @@ import {
 } from "node:fs";
 import { dirname } from "node:path";
 import { type Document, isMap, LineCounter, parseDocument, type Scalar, visit, type YAMLMap } from "yaml";
-import { decodeText, withPlainSpacing } from "../../text/decode.ts";
+import { decodeText, encodingProblem, withPlainSpacing } from "../../text/decode.ts";
 import { codeOf, messageOf, UsageError } from "../../text/errors.ts";
 import { asList, asMap, asText, isKubeconfigMap, type KubeconfigMap } from "./fields.ts";
 
@@ -94,10 +94,13 @@ function keepSpelling(_key: unknown, scalar: Scalar): void {
 function open(file: string): Opened {
   try {
     if (statSync(file).size > MAX_MIB * 2 ** 20) throw new Error(`it is larger than ${MAX_MIB} MiB`);
+    const text = decodeText(readFileSync(file));
+    const problem = encodingProblem(text);
+    if (problem) throw new Error(problem);
     const lineCounter = new LineCounter();
     // A pretty error would quote the line, which may hold a token.
     const options = { lineCounter, prettyErrors: false, merge: true, uniqueKeys: false, logLevel: "silent" } as const;
-    const document = parseDocument(withPlainSpacing(decodeText(readFileSync(file))), options);
+    const document = parseDocument(withPlainSpacing(text), options);
     const [error] = document.errors;
     if (error)
       throw new Error(`line ${lineCounter.linePos(error.pos[0]).line}: not valid YAML or JSON: ${error.message}`);

@@ -25,6 +25,11 @@ test("a file that PowerShell saved reads like a clean one", async () => {
   expect((await findClusterAccess({ kubeconfig: file }, {})).cluster.server).toBe("https://home.invalid");
 });
 
+test("a file in UTF-16 with no byte order mark is refused with the remedy", async () => {
+  const file = scratchFile("config", Buffer.from(kubeconfig("home"), "utf16le"));
+  await expect(findClusterAccess({ kubeconfig: file }, {})).rejects.toThrow("save it as UTF-8");
+});
+
 test("a misspelt context is refused with the likely one", async () => {
   const file = scratchFile("config", kubeconfig("home"));
   await expect(findClusterAccess({ kubeconfig: file, context: "hoem" }, {})).rejects.toThrow(
