@@ -1,9 +1,8 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { CHART_CONFIG_KEYS } from "../agent/core/config/chart-values.ts";
-import { CONFIG_LISTS } from "../agent/core/config/lists.ts";
+import { CONFIG_LISTS, catalogNames } from "../agent/core/config/lists.ts";
 import { ID_LIST_IN_CHART, MATCH_DEFINITIONS } from "../agent/core/config/match.ts";
-import { catalogNames } from "../agent/core/config/names.ts";
 import { type JsonSchema, optional } from "../agent/core/config/schema.ts";
 import { fallbackOf, SETTINGS, type Setting } from "../agent/core/config/settings.ts";
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import type { Config } from "../../agent/core/config/config.ts";
-import { catalogNames } from "../../agent/core/config/names.ts";
+import { catalogNames } from "../../agent/core/config/lists.ts";
 import { GOOD, MISTAKES, MISTAKES_ACROSS_FIELDS } from "../core/config/table.ts";
 import { objectsIn, renderChart } from "../manifests/helm.ts";
 import { configFrom } from "../support/devices.ts";

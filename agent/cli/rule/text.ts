@@ -1,6 +1,6 @@
 import { DEVICE_RULE, DEVICE_RULE_API_VERSION } from "../../core/config/device-rules/object.ts";
-import { catalogNames } from "../../core/config/names.ts";
-import type { Suggestion } from "../../core/inventory/narrowest.ts";
+import { catalogNames } from "../../core/config/lists.ts";
+import type { Suggestion } from "../../core/inventory/select.ts";
 import { deviceClassName } from "../../core/labels/claims.ts";
 import { isDnsSubdomain } from "../../core/labels/syntax.ts";
 import { UsageError } from "../../core/text/errors.ts";

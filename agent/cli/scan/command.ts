@@ -5,8 +5,7 @@ import { type Whereabouts, whereabouts } from "../../core/devices/device-files.t
 import { idNames } from "../../core/devices/id-names.ts";
 import { Scanner } from "../../core/devices/scanner.ts";
 import { Sysfs } from "../../core/devices/sysfs.ts";
-import { labelDevices } from "../../core/labels/device-labels.ts";
-import { limitLabels } from "../../core/labels/limit.ts";
+import { labelDevices, limitLabels } from "../../core/labels/device-labels.ts";
 import { explainRule, looseness } from "../../core/rules/explain.ts";
 import { comparePorts, compareText, sortedRecord } from "../../core/text/compare.ts";
 import { Failure } from "../../core/text/errors.ts";

@@ -1,7 +1,6 @@
 import { ANNOTATION_MODES } from "../inventory/annotation.ts";
 import { FORMAT_NAMES } from "../labels/formats.ts";
 import { DNS_NAME } from "../labels/syntax.ts";
-import { checkSchedule, SCHEDULE } from "./schedule.ts";
 import {
   anyText,
   BOOLEAN,
@@ -16,7 +15,7 @@ import {
   wordsOf,
 } from "./schema.ts";
 import { parsed, truth, type Value } from "./value.ts";
-import { CLASS_DIGITS } from "./words.ts";
+import { CLASS_DIGITS, checkSchedule, SCHEDULE } from "./words.ts";
 
 export interface ListenAddress {
   readonly host: string | undefined;

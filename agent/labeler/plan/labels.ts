@@ -1,7 +1,7 @@
 import type { NodeMetadata } from "../../core/kube/types.ts";
 import type { DeviceLabels } from "../../core/labels/device-labels.ts";
+import { type LimitedLabels, limitLabels } from "../../core/labels/device-labels.ts";
 import { parseCount } from "../../core/labels/hwlabel.ts";
-import { type LimitedLabels, limitLabels } from "../../core/labels/limit.ts";
 import { OWNED, type Owned, parseOwned } from "../../core/labels/ownership.ts";
 import { nfdOwnedKeys } from "../../core/nfd/labels.ts";
 import { advanceGrace, type GraceTimer, type GraceTiming, releasedLevel } from "../grace.ts";

@@ -1,9 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Scanner } from "../../../agent/core/devices/scanner.ts";
-import { labelDevices } from "../../../agent/core/labels/device-labels.ts";
+import { labelDevices, limitLabels } from "../../../agent/core/labels/device-labels.ts";
 import { serialInKey } from "../../../agent/core/labels/hwlabel.ts";
-import { limitLabels } from "../../../agent/core/labels/limit.ts";
 import { configFrom, labelsFor, pci, usb } from "../../support/devices.ts";
 import { scratchDir } from "../../support/scratch.ts";
 import { FakeSysfs } from "../../support/sysfs.ts";

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { canonical } from "../../../agent/core/inventory/entry.ts";
-import { narrowestMatch } from "../../../agent/core/inventory/narrowest.ts";
+import { narrowestMatch } from "../../../agent/core/inventory/select.ts";
 import { escapeGlob, matchesGlob } from "../../../agent/core/rules/glob.ts";
 import { labelsFor, namesFor, pci, usb } from "../../support/devices.ts";
 

@@ -1,7 +1,7 @@
 import { isDnsSubdomain } from "../../labels/syntax.ts";
 import type { Config } from "../config.ts";
 import { fields, isMap, items, mistake, text, unexpected, unknownField, type Value } from "../value.ts";
-import { withDeviceRules } from "./config.ts";
+import { withDeviceRules } from "./merge.ts";
 import {
   DEVICE_RULE,
   DEVICE_RULE_API_VERSION,

@@ -1,7 +1,8 @@
+import { patternWarnings } from "../../rules/pattern-warnings.ts";
+import { scanNeeds } from "../../rules/rule-set.ts";
 import { compareText } from "../../text/compare.ts";
-import type { Declared } from "../config.ts";
-import { MAX_EXPECTATIONS } from "../expect.ts";
-import { MAX_RULES } from "../lists.ts";
+import { type Config, type Declared, ruleSetOf } from "../config.ts";
+import { MAX_EXPECTATIONS, MAX_RULES } from "../lists.ts";
 import { dnsLabelOf, MAX_OFFERS, type Offer } from "../offer.ts";
 import { MAX_SPEC_BYTES, type ParsedDeviceRule, type RuleEntries } from "./object.ts";
 
@@ -13,7 +14,7 @@ export interface DeviceRuleProblem {
   readonly message: string;
 }
 
-export interface MergedRules extends Declared {
+interface MergedRules extends Declared {
   /** The names of the objects that are in force. */
   readonly accepted: readonly string[];
   readonly problems: readonly DeviceRuleProblem[];
@@ -93,4 +94,32 @@ function findClashes({ settings, ownRules, offers }: Declared): (entries: RuleEn
     const alike = offer && offersByClass.get(name);
     return alike && `the config file offers ${alike}, and a DeviceClass cannot tell ${name} from it; rename the object`;
   };
+}
+
+const MAX_PROBLEMS_SHOWN = 20;
+
+export interface MergedConfig extends Pick<MergedRules, "accepted" | "problems"> {
+  readonly config: Config;
+  /** Those about the objects. The file's own are in the config. */
+  readonly warnings: readonly string[];
+}
+
+/** One config from the file's and the objects. Nothing that uses it needs to know where a rule came from. */
+export function withDeviceRules(file: Config, objects: Iterable<ParsedDeviceRule>): MergedConfig {
+  const { accepted, problems, ...declared } = mergeDeviceRules(file, objects);
+  const rules = ruleSetOf(declared);
+  const config = {
+    ...file,
+    ...declared,
+    deviceRuleNames: new Set(accepted),
+    scan: { ...file.scan, ...scanNeeds(rules.rules, file.labelling.exclude) },
+    labelling: { ...file.labelling, rules },
+  };
+  const unshown = problems.length - MAX_PROBLEMS_SHOWN;
+  const warnings = [
+    ...problems.slice(0, MAX_PROBLEMS_SHOWN).map(({ message }) => message),
+    ...(unshown > 0 ? ["more DeviceRules have problems; hwlabel status lists them all"] : []),
+    ...patternWarnings(declared.ownRules.slice(file.ownRules.length), []),
+  ];
+  return { config, accepted, problems, warnings };
 }

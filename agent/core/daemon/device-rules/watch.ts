@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Gauge } from "prom-client";
 import type { Config } from "../../config/config.ts";
-import { withDeviceRules } from "../../config/device-rules/config.ts";
-import { namesHandedOut } from "../../config/device-rules/merge.ts";
+import { namesHandedOut, withDeviceRules } from "../../config/device-rules/merge.ts";
 import {
   DEVICE_RULES_PATH,
   type DeviceRuleObject,

@@ -1,8 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { readDeclared } from "../../../../agent/core/config/config.ts";
-import { withDeviceRules } from "../../../../agent/core/config/device-rules/config.ts";
-import { mergeDeviceRules } from "../../../../agent/core/config/device-rules/merge.ts";
+import { mergeDeviceRules, withDeviceRules } from "../../../../agent/core/config/device-rules/merge.ts";
 import { readDeviceRule } from "../../../../agent/core/config/device-rules/object.ts";
 import { labelDevices } from "../../../../agent/core/labels/device-labels.ts";
 import { configFrom, usb } from "../../../support/devices.ts";
