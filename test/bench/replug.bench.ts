@@ -1,12 +1,12 @@
 /**
- * liveReplug, in a QEMU guest with the chart's pod on a real kubelet, under the cgroupfs driver.
+ * The guard, in a QEMU guest with the chart's pod on a real kubelet, under the cgroupfs driver.
  *
  * A replug is timed from QEMU's plug to the next byte at the stick. One app opens its path again and again. For the
- * baseline it exits at the first failure instead, with liveReplug off; this kubelet then waits at most 3 s between its
- * tries, where the default starts at 10 s.
+ * baseline it exits at the first failure instead; this kubelet then waits at most 3 s between its tries, where the
+ * default starts at 10 s.
  *
- * Idle CPU is that of the plugin's process, with and then without liveReplug, while the same containers hold one stick.
- * Its memory and requests are taken with liveReplug. Before all that, the plugin serves `limits` through DRA.
+ * Idle CPU is that of one plugin process, first with no holder and then while 50 containers hold one stick. Its memory
+ * and requests are taken with the holders. Before all that, the plugin serves `limits` through DRA.
  */
 import { setTimeout as sleep } from "node:timers/promises";
 import { publishedOn } from "../support/claims.ts";
@@ -19,7 +19,9 @@ import { type Benchmark, median, ratioFigure } from "./figure.ts";
 import { OFFERING, RESOURCE } from "./plugin-subject.ts";
 import { countRequests } from "./subject.ts";
 
-const [REPLUGS, HOLDERS, STARTS] = [20, 50, 5];
+const REPLUGS = 20;
+const HOLDERS = 50;
+const STARTS = 5;
 const IDLE_SECONDS = 90;
 // Longer than the plugin goes on looking after a container's start.
 const WARM_UP_MS = 45_000;
@@ -33,8 +35,6 @@ const APPS = {
 };
 
 const plug = (node: TestNode) => node.guest.plug("usb-serial", "stick", { port: "1", serial: "A50285BI" });
-const install = (node: TestNode, liveReplug: boolean) =>
-  node.install({ ...OFFERING, offer: [{ name: "meter", shares: HOLDERS + 1 }], plugin: { enabled: true, liveReplug } });
 
 /** Each look is a read of a small file on this machine, so it can be frequent. */
 async function nextByte({ guest }: TestNode) {
@@ -103,7 +103,7 @@ async function timeStarts(node: TestNode) {
   const published = (count: number) =>
     waitFor("the slice", async () => (await publishedOn(cluster, NODE)).length === count, TIMEOUT_MS);
   const [present, plugged]: number[][] = [[], []];
-  await node.install({ ...OFFERING, plugin: { enabled: true, api: "dra", extendedResources: true } });
+  await node.install({ ...OFFERING, plugin: { api: "dra", extendedResources: true } });
   for (let round = 0; round < STARTS; round++) {
     await published(1);
     present.push(await timeToByte(node, () => pods.create(`present-${round}`, { ...LIMITS, command })));
@@ -128,15 +128,12 @@ const measure: Benchmark = async () => {
     // First, since the scheduler of 1.34 does not ask DRA for a resource that a device plugin has left on the Node.
     const starts = await timeStarts(node);
 
-    await install(node, true);
+    await node.install({ ...OFFERING, offer: [{ name: "meter", shares: HOLDERS }] });
     const followed = await timeReplugs(node, "reopens");
+    const restarted = await timeReplugs(node, "exits");
+    const idleWithout = await measureIdle(node);
     await startHolders(node);
     const idle = await measureIdle(node);
-
-    await install(node, false);
-    const idleWithout = await measureIdle(node);
-    await node.pods.remove("holders");
-    const restarted = await timeReplugs(node, "exits");
     return [
       ratioFigure(
         `replug to a running pod's next byte, median of ${REPLUGS}; by a restart`,
@@ -145,13 +142,7 @@ const measure: Benchmark = async () => {
         restarted,
         0.1,
       ),
-      ratioFigure(
-        `idle CPU a minute with liveReplug and ${HOLDERS} holders; without`,
-        "ms",
-        idle.cpuMs,
-        idleWithout.cpuMs,
-        2,
-      ),
+      ratioFigure(`idle CPU a minute with ${HOLDERS} holders; with none`, "ms", idle.cpuMs, idleWithout.cpuMs, 2),
       ratioFigure("the plugin's anonymous memory then; an empty Node process's", "MiB", idle.memoryMiB, empty, 3.5),
       idle.requests,
       ratioFigure(

@@ -1,68 +1,84 @@
-// An upgrade from the release 9be8d87 while pods hold devices, under each API, and then a reboot. All share one guest.
-import { afterAll, afterEach, beforeAll, expect } from "vitest";
-import { chartWithPlugin } from "../manifests/helm.ts";
+// An upgrade while pods of the earlier releases hold devices, under each API, and then a reboot. All share one guest.
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect } from "vitest";
+import { problemsIn, whyOf } from "../cli/status/commands.ts";
 import { buildRelease } from "../promises/build-release.ts";
 import { stateDir } from "../support/control-plane/daemon.ts";
 import { buildThinProduct } from "../support/guest/images.ts";
 import { importImage, NODE } from "../support/guest/kubelet.ts";
-import { POLL, type ReplugRig, type Setup, startReplugRig } from "../support/guest/replug-rig.ts";
-import { OWN_PATHS } from "../support/guest/replug-steps.ts";
-import { runHwlabel } from "../support/product.ts";
+import { OWN_PATHS, offering, POLL, type Setup, useReplugRig } from "../support/guest/replug-rig.ts";
 import { scenario } from "../support/scenario.ts";
 
-const RELEASED = { repository: "localhost/released", tag: "9be8d87" };
+const REPOSITORY = "localhost/released";
+/** Each admits one holder, which runs on through the upgrades to the later ones. */
+const EARLIER = [
+  { pod: "oldest", tag: "9be8d87", plugin: {} },
+  { pod: "plain", tag: "ebb72e7", plugin: { liveReplug: false } },
+  { pod: "live", tag: "ebb72e7", plugin: { liveReplug: true } },
+];
+const HOLDERS = EARLIER.map(({ pod }) => pod);
 const KUBELET_CHECKPOINT = "/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint";
 const ALL_OWN = OWN_PATHS.map(() => "own");
 
-let rig: ReplugRig;
+const rig = useReplugRig({ systemd: true, featureGates: "DRAExtendedResource=true,ResourceHealthStatus=true" });
+let sources: ReturnType<typeof stateDir>;
 
 beforeAll(async () => {
-  rig = await startReplugRig("DRAExtendedResource=true,ResourceHealthStatus=true");
-  const source = stateDir("hwlabel-release-");
-  const dist = await buildRelease(RELEASED.tag, source.path);
-  await importImage(rig.guest, await buildThinProduct(rig.guest, `${RELEASED.repository}:${RELEASED.tag}`, dist));
-  source.remove();
+  sources = stateDir("hwlabel-release-");
+  for (const tag of new Set(EARLIER.map(({ tag }) => tag))) {
+    mkdirSync(join(sources.path, tag));
+    const dist = await buildRelease(tag, join(sources.path, tag));
+    await importImage(rig.guest, await buildThinProduct(rig.guest, `${REPOSITORY}:${tag}`, dist));
+  }
 });
-afterAll(() => rig?.stop());
-afterEach(async ({ task }) => {
-  if (task.result?.state === "fail") console.error(await rig.report());
-});
-
-const hwlabel = async (...args: string[]) =>
-  (await runHwlabel(args, { env: { KUBECONFIG: rig.cluster.kubeconfig } })).stdout;
-const annotation = async () => (await rig.cluster.node(NODE)).metadata.annotations["hwlabel/allocations"] ?? "";
+afterAll(() => sources?.remove());
 
 for (const api of ["device-plugin", "dra"] as const) {
-  scenario(`a holder keeps its stick through an upgrade from 9be8d87, with ${api}`, async (step) => {
-    const setup: Setup = { api, runtime: "runc" };
-    let container: string;
+  scenario(`holders keep their stick through an upgrade, with ${api}`, async (step) => {
+    const setup: Setup = { api, runtime: "runc", offer: "own" };
+    const offer = offering(HOLDERS.length);
+    const containers: string[] = [];
 
-    await step("the released plugin gives a pod its stick", async () => {
-      await rig.plug("own", "stranger");
-      await rig.install({ api }, { image: RELEASED }, chartWithPlugin);
-      await rig.createHolder("own", setup);
-      container = await rig.pods.running("own");
-      expect(await rig.reach("own", OWN_PATHS)).toEqual(ALL_OWN);
-      expect(await annotation()).not.toMatch(/"pod":"own"/);
+    await step("the stick is there", () => rig.plug("own", "stranger"));
+    for (const { pod, tag, plugin } of EARLIER) {
+      await step(`${tag} with ${JSON.stringify(plugin)} gives it to a pod`, async () => {
+        const values = { offer, image: { repository: REPOSITORY, tag } };
+        await rig.install({ enabled: true, api, ...plugin }, values, join(sources.path, tag, "manifests/chart"));
+        await rig.createHolder(pod, setup);
+        if (plugin.liveReplug) await rig.untilFollowed(pod);
+        containers.push(await rig.pods.running(pod));
+        expect(await rig.reach(pod, OWN_PATHS)).toEqual(ALL_OWN);
+        if (tag === "9be8d87") expect(await rig.annotation()).not.toContain(`"pod":"${pod}"`);
+      });
+    }
+
+    await step("after the upgrade the same containers have it, and status calls them unguarded", async () => {
+      await rig.install({ enabled: true, api, liveReplug: true }, { offer });
+      await rig.createHolder("new", setup);
+      const unguarded = HOLDERS.map((pod) => `unguarded ${pod}`);
+      await expect.poll(() => problemsIn(rig.cluster), POLL).toEqual(expect.arrayContaining(unguarded));
+      expect(await whyOf(rig.cluster, "live")).toMatch(/^unguarded: /);
+      for (const pod of HOLDERS) expect(await rig.reach(pod, OWN_PATHS)).toEqual(ALL_OWN);
+      expect(await Promise.all(HOLDERS.map(rig.pods.running))).toEqual(containers);
     });
 
-    await step("after the upgrade the same container has it, and the annotation names the pod", async () => {
-      await rig.install({ api });
-      await expect.poll(annotation, POLL).toMatch(/"pod":"own"/);
-      expect(await rig.reach("own", OWN_PATHS)).toEqual(ALL_OWN);
-      expect(await rig.pods.running("own")).toBe(container);
+    await step("their shares go to no other pod until one is recreated", async () => {
+      await expect.poll(() => rig.pods.events("new"), POLL).toContain("FailedScheduling");
+      await rig.pods.remove("oldest");
+      await rig.untilFollowed("new");
     });
 
-    await step("a replug that renumbers the stick is reported, and a restart gets the stick back", async () => {
+    await step("through a replug the new pod is followed, and the old ones get the stick by a restart", async () => {
+      await rig.replug("stranger", "own");
+      await rig.untilReaches("new", OWN_PATHS, "own");
+      expect(await Promise.all(["plain", "live"].map(rig.pods.running))).toEqual(containers.slice(1));
+      for (const pod of ["plain", "live"]) await rig.pods.crash(pod);
+      for (const pod of ["plain", "live"]) expect(await rig.reach(pod, OWN_PATHS)).toEqual(ALL_OWN);
+      expect(await problemsIn(rig.cluster)).not.toContain("unguarded new");
+      await rig.pods.remove("plain", "live", "new");
       await rig.unplug("own", "stranger");
-      await rig.plug("stranger", "own");
-      await expect.poll(() => hwlabel("why", "own"), POLL).toContain("can no longer reach it");
-      await rig.pods.crash("own");
-      expect(await rig.reach("own", OWN_PATHS)).toEqual(ALL_OWN);
-      await expect.poll(() => hwlabel("why", "own"), POLL).not.toContain("can no longer reach it");
-      await rig.pods.remove("own");
-      await rig.unplug("own", "stranger");
-      await expect.poll(annotation, POLL).not.toMatch(/"pod":"own"/);
+      await expect.poll(rig.annotation, POLL).not.toContain('"pod":');
     });
   });
 }

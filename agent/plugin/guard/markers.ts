@@ -72,8 +72,7 @@ export class Markers {
     runDir: string,
     ownMounts: readonly MountEntry[],
   ) {
-    mkdirSync(folder, { recursive: true, mode: 0o700 });
-    this.#records = locate(realpathSync(folder), ownMounts);
+    this.#records = locate(join(realpathSync(dirname(folder)), basename(folder)), ownMounts);
     this.#nodes = locate(`${realpathSync(runDir)}/nodes`, ownMounts);
   }
 
@@ -131,6 +130,10 @@ export class Markers {
           mount.fileSystem === fileSystem && mount.source.startsWith(`${source}/`) && isWithin(mount.target, "/dev"),
       );
     const marks = mountedFrom(this.#records);
+    const onHost = marks.length > 0 ? hostMounts() : [];
+    // A holder's Bidirectional volume at /dev spreads its markers to the host, and on to whoever mounts the host's /dev.
+    if (onHost.some((mount) => marks.some(({ source, target }) => mount.source === source && mount.target === target)))
+      return undefined;
     const records = marks.map(({ source }) => this.#read(basename(source)));
     const shares = marks.flatMap(({ target }, index) => records[index]?.shares ?? [basename(target)]);
     const recorded = records.flatMap((record) => record?.files ?? []);
@@ -146,7 +149,7 @@ export class Markers {
     const sys = at("/sys");
     const findProblem = (): string | undefined => {
       if (records.includes(undefined) || marks.length === 0) return "the plugin's record of its paths is lost";
-      if (dev?.type !== "tmpfs" || hostMounts().some(({ fileSystem }) => fileSystem === dev.fileSystem))
+      if (dev?.type !== "tmpfs" || onHost.some(({ fileSystem }) => fileSystem === dev.fileSystem))
         return "a volume covers /dev";
       if (sys?.type !== "sysfs" || sys.source !== "/") return "a volume covers /sys";
       const contested = contestedPath(files);
