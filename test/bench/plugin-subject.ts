@@ -18,7 +18,7 @@ export async function startPlugin(cluster: ControlPlane, sysfsRoot: string, ...f
   const kubelet = await startFakeKubelet(dir);
   const plugin = startHwlabel([
     ...["plugin", `--config=${dir}/config.yaml`, "--listen=127.0.0.1:0", `--sysfs-root=${sysfsRoot}`],
-    ...[`--kubelet-dir=${dir}`, `--run-dir=${dir}/run`, `--cdi-dir=${dir}/cdi`, ...flags],
+    ...[`--kubelet-dir=${dir}`, `--run-dir=${dir}/run`, `--cdi-dir=${dir}/cdi`, `--cgroup-dir=${dir}`, ...flags],
   ]);
   return { ...plugin, kubelet, stop: () => plugin.stop().finally(kubelet.stop) };
 }

@@ -1,11 +1,12 @@
 /**
- * How soon the device plugin tells the kubelet of a stick.
+ * How soon the device plugin tells the kubelet of a stick, and how long it takes to choose among shares.
  *
  * Times are taken in a QEMU guest, with the chart's pod on a real kubelet, and both ends are read from this process's
  * clock. The kubelet has heard of a device when it begins to rewrite its checkpoint. For the poll, a seccomp profile
  * denies the same pod its netlink socket. Plugs are spread evenly over the period that they wait for.
  */
 import { setTimeout as sleep } from "node:timers/promises";
+import { preferredShares } from "../../agent/plugin/device-plugin.ts";
 import { showProgress } from "../support/control-plane/cache.ts";
 import { installProduct } from "../support/guest/agent.ts";
 import type { Guest } from "../support/guest/guest.ts";
@@ -31,6 +32,13 @@ const WATCH_CHECKPOINT = `
   fs.watch(folder, (_, name) => fs.writeSync(1, name === "kubelet_internal_checkpoint" ? "saved\\n" : "saving\\n"));`;
 
 export default async function measurePlugin(): Promise<Figure[]> {
+  const choosing = ratioFigure(
+    "choosing 1,000 of 8,000 shares; 100 of 800",
+    "ms",
+    timeChoice(8000),
+    timeChoice(800),
+    20,
+  );
   const node = await startNode();
   try {
     const { guest } = node;
@@ -49,10 +57,22 @@ export default async function measurePlugin(): Promise<Figure[]> {
     return [
       ratioFigure(`kernel event to the kubelet, median of ${PLUGS.event}; by the poll`, "ms", byEvent, byPoll, 0.15),
       { name: "plug to a waiting pod's first byte, median", measured: `${firstByte.toFixed(1)} s` },
+      choosing,
     ];
   } finally {
     await node.stop();
   }
+}
+
+/** The answer to GetPreferredAllocation for an eighth of the shares of eight devices. */
+function timeChoice(shares: number) {
+  const ids = Array.from({ length: shares }, (_, index) => `dev-${`${index % 8}`.repeat(12)}-${index >> 3}`);
+  const times = Array.from({ length: 51 }, () => {
+    const began = performance.now();
+    preferredShares(ids, [], shares / 8);
+    return performance.now() - began;
+  });
+  return median(times);
 }
 
 const plug = (guest: Guest) => guest.plug("usb-serial", "stick", { port: "1", serial: "A50285BI" });

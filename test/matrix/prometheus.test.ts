@@ -81,7 +81,7 @@ scenario("Prometheus scrapes the agent and the plugin, raises the alert, and fil
     .map(({ metadata }) => `${metadata.namespace}/${metadata.name}`);
   const prometheus = await startPrometheus(dir, named("PrometheusRule", "hwlabel").spec, {
     [agentJob]: await start("run"),
-    [pluginJob]: await start("plugin", `--kubelet-dir=${dir}`, `--run-dir=${dir}/run`),
+    [pluginJob]: await start("plugin", `--kubelet-dir=${dir}`, `--run-dir=${dir}/run`, `--cgroup-dir=${dir}`),
   });
   const reaches = (query: string, value: number) => expect.poll(() => prometheus.values(query), POLL).toEqual([value]);
   const missing = async () =>

@@ -125,6 +125,7 @@ test("the executable offers from its saved list with no credentials, and forgets
       "plugin",
       `--config=${kubeletDir}/../config.json`,
       `--device-rules=${mode}`,
+      `--cgroup-dir=${machine.root}`,
       ...folders,
       ...flags,
     ]);
