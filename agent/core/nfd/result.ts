@@ -12,7 +12,7 @@ const ORDER = ["no", "unsupported", "unseen", "yes"] as const;
 export type MatchResult = (typeof ORDER)[number];
 export type UncertainResult = Exclude<MatchResult, "yes" | "no">;
 
-export function allOf(verdicts: readonly MatchResult[]): MatchResult {
+function allOf(verdicts: readonly MatchResult[]): MatchResult {
   return ORDER.find((verdict) => verdicts.includes(verdict)) ?? "yes";
 }
 
