@@ -1,9 +1,9 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { projectRoot } from "../test/docs/pages.ts";
-import { generatedPages } from "../test/docs/tables.ts";
 import { installFile } from "../test/manifests/helm.ts";
-import { renderInstallFile } from "../test/manifests/install-file.ts";
+import { generatedPages } from "./doc-tables.ts";
+import { renderInstallFile } from "./install-file.ts";
 import { generatedFiles } from "./json-schemas.ts";
 
 for (const [path, text] of generatedFiles()) writeFileSync(path, text);

@@ -1,13 +1,13 @@
-import { flagOf } from "../../agent/core/config/flags-and-env.ts";
-import { SETTINGS, type Setting } from "../../agent/core/config/settings.ts";
-import { DeviceRuleWatch } from "../../agent/core/daemon/device-rules/watch.ts";
-import catalog from "../../agent/core/rules/catalog.json" with { type: "json" };
-import { Status } from "../../agent/core/telemetry/status.ts";
-import { DeviceMetrics } from "../../agent/labeler/device-metrics.ts";
-import { NodeReconciler } from "../../agent/labeler/reconciler.ts";
-import { registerMetrics } from "../../agent/plugin/telemetry.ts";
-import { rendered } from "../manifests/helm.ts";
-import { textOf } from "./pages.ts";
+import { flagOf } from "../agent/core/config/flags-and-env.ts";
+import { SETTINGS, type Setting } from "../agent/core/config/settings.ts";
+import { DeviceRuleWatch } from "../agent/core/daemon/device-rules/watch.ts";
+import catalog from "../agent/core/rules/catalog.json" with { type: "json" };
+import { Status } from "../agent/core/telemetry/status.ts";
+import { DeviceMetrics } from "../agent/labeler/device-metrics.ts";
+import { NodeReconciler } from "../agent/labeler/reconciler.ts";
+import { registerMetrics } from "../agent/plugin/telemetry.ts";
+import { textOf } from "../test/docs/pages.ts";
+import { rendered } from "../test/manifests/helm.ts";
 
 const code = (text?: string) => (text ? `\`${text}\`` : "");
 const sentence = (text: string) => text.replace(/^[a-z]/, (first) => first.toUpperCase()).replace(/\.?$/, ".");

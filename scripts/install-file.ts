@@ -1,5 +1,5 @@
 import { parse } from "yaml";
-import { renderChart } from "./helm.ts";
+import { renderChart } from "../test/manifests/helm.ts";
 
 const HEAD = `# Rendered from manifests/chart by \`npm run manifests\`.
 # The image localhost/hwlabel is a placeholder: replace it with the one that you built and pushed (docs/guides/install.md).
