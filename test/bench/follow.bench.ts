@@ -1,13 +1,16 @@
+import { KINDS, SOURCES } from "../../agent/core/scheduling/cluster/cluster.ts";
 import { create } from "../follow/create.ts";
 import { type ControlPlane, startControlPlane } from "../support/control-plane/control-plane.ts";
 import { startHwlabel } from "../support/product.ts";
 import { waitFor } from "../support/wait.ts";
-import type { Benchmark, Figure } from "./figure.ts";
+import { type Benchmark, type Figure, ratioFigure } from "./figure.ts";
 import { CLASSES, claimOfPod, claimsNode, claimsPod, claimsSlice, templatesOf } from "./large-claims.ts";
 import { largeNode, largePod, PODS_PER_NODE, store } from "./large-cluster.ts";
 import { cpuMs, memoryMiB } from "./subject.ts";
 
 const NODES = 5000;
+// Of the CPU that it takes just to parse the lists which follow reads.
+const MAX_DECIDE_RATIO = 4;
 const PATIENCE_MS = 900_000;
 
 /** How the pods ask for their devices: `fill` stores the cluster, and `pull` takes the devices from half of its Nodes. */
@@ -37,6 +40,24 @@ const WORKLOADS = {
   },
 };
 
+/** The CPU that `JSON.parse` takes for every object that follow lists. */
+async function parseCpuMs(cluster: ControlPlane) {
+  let microseconds = 0;
+  for (const kind of KINDS) {
+    let next = "";
+    do {
+      const { body } = await cluster.tryRequest("GET", `${SOURCES[kind].path}?limit=500&continue=${next}`);
+      const text = JSON.stringify(body);
+      const before = process.cpuUsage();
+      JSON.parse(text);
+      const { user, system } = process.cpuUsage(before);
+      microseconds += user + system;
+      next = body.metadata?.continue;
+    } while (next);
+  }
+  return microseconds / 1000;
+}
+
 /** Half the Nodes lose their devices under a running follow. Then a second one starts on the cluster as it is. */
 async function measure({ fill, pull }, nodes: number) {
   const cluster = await startControlPlane({ featureGates: "DRAExtendedResource=true" });
@@ -44,6 +65,7 @@ async function measure({ fill, pull }, nodes: number) {
   try {
     const stranded = (nodes * PODS_PER_NODE) / 2;
     const { nodeBytes, podBytes } = await fill(cluster, nodes);
+    const parseMs = await parseCpuMs(cluster);
     const start = (...flags: string[]) => {
       const follow = startHwlabel([
         "follow",
@@ -78,7 +100,7 @@ async function measure({ fill, pull }, nodes: number) {
     const fresh = start();
     await fresh.logged("every decision", (line) => line.stranded >= stranded - 1);
     const [startMs, peakMiB] = [cpuMs(fresh.pid), Math.max(peak, memoryMiB(fresh.pid, "VmHWM"))];
-    return { nodes, stranded, nodeBytes, podBytes, decideMs, startMs, peakMiB, stopMs };
+    return { nodes, stranded, nodeBytes, podBytes, parseMs, decideMs, startMs, peakMiB, stopMs };
   } finally {
     await Promise.all(started.map((follow) => follow.stop("SIGKILL")));
     await cluster.stop();
@@ -99,7 +121,8 @@ async function figuresOf(title: string, workload): Promise<Figure[]> {
       name: `pods with ${title}`,
       measured: `${NODES} Nodes of ${kB(full.nodeBytes)}, ${NODES * PODS_PER_NODE} pods of ${kB(full.podBytes)}`,
     },
-    figure(`CPU to judge ${full.stranded} stranded pods and evict one`, "decideMs", "ms", 5000),
+    figure(`CPU to judge ${full.stranded} stranded pods and evict one`, "decideMs", "ms"),
+    ratioFigure("the same, against parsing the cluster's lists", "ms", full.decideMs, full.parseMs, MAX_DECIDE_RATIO),
     figure("CPU to start, list the cluster and judge them", "startMs", "ms"),
     figure("peak memory (RSS)", "peakMiB", "MiB", 256),
     figure("SIGTERM to exit", "stopMs", "ms", 1000),

@@ -32,6 +32,11 @@ export async function startShop(node: TestNode, app: string, container: object, 
   }
   await expectToReach("OLD");
 
+  async function expectNoOtherEviction() {
+    const evictions = (await node.cluster.audit(account.user)).filter(({ resource }) => resource === "pods/eviction");
+    expect(evictions.map(({ name }) => name)).toEqual(evicted);
+  }
+
   return {
     plug,
     unplug,
@@ -48,8 +53,17 @@ export async function startShop(node: TestNode, app: string, container: object, 
       await expectToReach(serial);
       const events = (await eventsOf(node.cluster, old)).filter(({ reason }) => reason === "FollowingDevice");
       expect(events).toMatchObject([{ message: expect.stringMatching(why) }]);
-      const evictions = (await node.cluster.audit(account.user)).filter(({ resource }) => resource === "pods/eviction");
-      expect(evictions.map(({ name }) => name)).toEqual(evicted);
+      await expectNoOtherEviction();
+    },
+
+    /** The same pod comes to reach the stick `serial` again. */
+    async expectMending(serial: string) {
+      const arrives = async () => {
+        await node.pods.exec(pod, "printf mended. >/dev/hwlabel/meter");
+        return node.guest.received(`${app}-${serial}`).includes("mended.");
+      };
+      await waitFor(`${pod} to reach ${serial} again`, arrives, TIMEOUT_MS);
+      await expectNoOtherEviction();
     },
 
     async stop(...plugged: string[]) {

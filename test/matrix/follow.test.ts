@@ -32,12 +32,12 @@ for (const [api, [container, spec]] of Object.entries(WAYS)) {
 
     await step("a scanner is swapped for one with another serial", () => swapScanner(shop));
 
-    await step("the scanner is replugged, and comes back as another tty", async () => {
+    await step("the scanner is replugged as another tty, and the plugin mends that with no eviction", async () => {
       await shop.unplug("NEW");
       // A device that is not offered takes its number.
       await node.guest.gadgets.plug(`other-${api}`, { id: "10c4:0001", functions: ["serial"] });
       await shop.plug("NEW");
-      await shop.expectHealing(/was replugged on guest, and the container main can no longer reach it/, "NEW");
+      await shop.expectMending("NEW");
       await node.guest.gadgets.unplug(`other-${api}`);
     });
     await shop.stop("NEW");

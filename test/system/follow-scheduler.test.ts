@@ -35,7 +35,8 @@ async function build(world, namespace: string) {
 
 async function read() {
   const kinds = KINDS.map(async (kind) => {
-    const { items } = await cluster.request("GET", SOURCES[kind].path);
+    // This cluster serves no DeviceTaintRules.
+    const { items } = kind === "devicetaintrules" ? { items: [] } : await cluster.request("GET", SOURCES[kind].path);
     return [kind, new Map(items.map((item) => [objectKey(item.metadata), SOURCES[kind].keep(item, notInterned)]))];
   });
   return { prefix: "hwlabel", ...Object.fromEntries(await Promise.all(kinds)) };

@@ -119,7 +119,7 @@ export function kindsFor(pod: PodFacts, mayUseDra = isExtended): Kind[] {
 // A result may be as large as the list of nodes, so each function caches only the most recently used.
 const MAX_CACHED_QUERIES = 128;
 
-/** Memoizes a function of a cluster snapshot. */
+/** Memoizes a function of a cluster snapshot. Use it only where a review would otherwise repeat much work for each pod. */
 export function perCluster<Value>(compute: (cluster: Cluster) => Value): (cluster: Cluster) => Value {
   const known = new WeakMap<Cluster, Value>();
   return (cluster) => {

@@ -1,8 +1,6 @@
 import { type ASTNode, Environment, type ParseResult } from "@marcbachmann/cel-js";
 import type { SliceDevice } from "../../kube/types.ts";
 import { messageOf } from "../../text/errors.ts";
-import type { Cluster } from "./cluster.ts";
-import { perQuery } from "./cluster.ts";
 
 export interface Selectable extends Pick<SliceDevice, "attributes"> {
   readonly driver: string;
@@ -22,7 +20,7 @@ const CEL = new Environment({ enableOptionalTypes: true }).registerVariable("dev
 // The library refuses a value of a type that it does not know.
 const UNREADABLE = Symbol("version");
 
-const programOf = perQuery((_, expression: string): ParseResult | { readonly problem: string } => {
+function programOf(expression: string): ParseResult | { readonly problem: string } {
   // The library's regular expressions are not RE2's, and one from a tenant's claim could run for ever.
   const unjudged = /\b(matches|capacity)\b/.exec(expression)?.[1];
   if (unjudged) return { problem: `${unjudged} is not judged` };
@@ -31,14 +29,11 @@ const programOf = perQuery((_, expression: string): ParseResult | { readonly pro
   } catch (error) {
     return problemOf(error);
   }
-});
+}
 
 /** Capacities and versions are left out, so an expression that reads one has a problem, never a wrong answer. */
-export function compileSelectors(
-  cluster: Cluster,
-  expressions: readonly string[],
-): (device: Selectable) => SelectorResult {
-  const programs = expressions.map((expression) => programOf(cluster, expression));
+export function compileSelectors(expressions: readonly string[]): (device: Selectable) => SelectorResult {
+  const programs = expressions.map(programOf);
   return (selectable) => {
     let device: object | undefined;
     try {
@@ -66,7 +61,7 @@ export function attributesByDomain({ driver, attributes = {} }: Selectable): Map
 }
 
 /** The equalities without which an expression is false, so that an index can find the devices that it may select. */
-export function equalitiesIn(cluster: Cluster, expression: string): AttributeEquality[] {
+export function equalitiesIn(expression: string): AttributeEquality[] {
   const visit = (node: ASTNode): AttributeEquality[] => {
     if (node.op === "&&") return node.args.flatMap(visit);
     if (node.op !== "==") return [];
@@ -75,7 +70,7 @@ export function equalitiesIn(cluster: Cluster, expression: string): AttributeEqu
     const isAttribute = root === "device" && field === "attributes" && rest.length === 0;
     return isAttribute && domain && name && value !== undefined ? [{ domain, name, value }] : [];
   };
-  const program = programOf(cluster, expression);
+  const program = programOf(expression);
   return "problem" in program ? [] : visit(program.ast);
 }
 

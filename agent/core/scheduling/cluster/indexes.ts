@@ -1,11 +1,9 @@
+// Indexes of the cluster: nodes by their labels, and pods by their node and labels.
 import { type Labels, meetsAll, meetsFields, type Requirement } from "../../labels/selector.ts";
-import type { Cluster } from "./cluster.ts";
-import { append, perCluster, perQuery } from "./cluster.ts";
+import { append, type Cluster, perCluster } from "./cluster.ts";
 import { hardwareKeys, type NodeFacts } from "./node-facts.ts";
 import type { Placement } from "./placement.ts";
 import type { PodFacts, PodGroup } from "./pod-facts.ts";
-
-// Indexes of the cluster: nodes by their labels, and pods by their node and labels.
 
 /** A pod whose requests count against a node. */
 export interface AssignedPod {
@@ -19,14 +17,14 @@ export const isHardwareIn = perCluster(({ prefix, nodes }) => hardwareKeys(prefi
 
 export const nodesMeeting = perCluster(({ nodes }) => indexByLabels([...nodes.values()], ({ labels }) => labels));
 
-export const nodesFitting = perQuery((cluster, placement: Placement): readonly NodeFacts[] => {
+export function nodesFitting(cluster: Cluster, placement: Placement): readonly NodeFacts[] {
   const byTerm = placement.map((term) =>
     nodesMeeting(cluster)(term.matchExpressions).filter(({ name }) => meetsFields(name, term)),
   );
   return byTerm.length === 1 ? (byTerm[0] ?? []) : [...new Set(byTerm.flat())];
-});
+}
 
-export const assignedPodsIn = perCluster(({ nodes, pods, expected = [] }): readonly AssignedPod[] => {
+export function assignedPodsIn({ nodes, pods, expected = [] }: Cluster): AssignedPod[] {
   const assignedPods: AssignedPod[] = [];
   const add = (pod: PodFacts, nodeName: string | undefined, isExpected: boolean): void => {
     const node = nodes.get(nodeName ?? "");
@@ -35,7 +33,7 @@ export const assignedPodsIn = perCluster(({ nodes, pods, expected = [] }): reado
   for (const pod of pods?.values() ?? []) add(pod, pod.nodeName ?? pod.nominatedNode, !pod.nodeName);
   for (const { of, targets } of expected) for (const name of targets) add(of, name, true);
   return assignedPods;
-});
+}
 
 const byNode = perCluster((cluster) => {
   const groups = new Map<string, AssignedPod[]>();
@@ -66,10 +64,10 @@ function coversNamespace(cluster: Cluster, { namespaces, namespaceSelector }: Po
 }
 
 /** Finds the items whose labels meet some requirements. */
-export type LabelIndex<Item> = (requirements: readonly Requirement[]) => Item[];
+type LabelIndex<Item> = (requirements: readonly Requirement[]) => Item[];
 
 /** A search reads only the items that have the rarest of the labels it needs. */
-export function indexByLabels<Item>(items: readonly Item[], labelsOf: (item: Item) => Labels): LabelIndex<Item> {
+function indexByLabels<Item>(items: readonly Item[], labelsOf: (item: Item) => Labels): LabelIndex<Item> {
   const byKey = new Map<string, Item[]>();
   for (const item of items) for (const key of Object.keys(labelsOf(item))) append(byKey, key, item);
   const byValue = new Map<string, Map<string | undefined, Item[]>>();

@@ -70,7 +70,6 @@ const matchesOfClass = perQuery((cluster, deviceClass: string) => {
   const selectors = cluster.deviceclasses?.get(deviceClass)?.selectors;
   const published = selectors ? [...publishedIn(cluster)] : [];
   return narrow(
-    cluster,
     published.map(([node, devices]) => [node, { devices }]),
     selectors ?? [],
   );
@@ -80,7 +79,7 @@ const matchesOfClass = perQuery((cluster, deviceClass: string) => {
 const matchesOfSelectors = perQuery((cluster, { deviceClass, selectors }: Selection) => {
   const ofClass = matchesOfClass(cluster, deviceClass);
   // Only the first selector can rule a device out unseen: it might fail on a device that a later one rejects.
-  const [fewest] = equalitiesIn(cluster, selectors[0] ?? "")
+  const [fewest] = equalitiesIn(selectors[0] ?? "")
     .map(({ value, ...attribute }) => {
       const index = nodesByAttribute(cluster, { deviceClass, ...attribute });
       return [index.get(value) ?? [], index.get(undefined) ?? []] as const;
@@ -88,7 +87,6 @@ const matchesOfSelectors = perQuery((cluster, { deviceClass, selectors }: Select
     .sort((a, b) => a[0].length - b[0].length);
   const nodes = fewest?.flat() ?? [...ofClass.keys()];
   return narrow(
-    cluster,
     nodes.map((node) => [node, ofClass.get(node) as DeviceMatches]),
     selectors,
   );
@@ -106,12 +104,11 @@ const nodesByAttribute = perQuery((cluster, query: { deviceClass: string; domain
 });
 
 function narrow(
-  cluster: Cluster,
   byNode: readonly (readonly [string, DeviceMatches])[],
   selectors: readonly string[],
 ): Map<string, DeviceMatches> {
   const narrowed = new Map<string, DeviceMatches>();
-  const select = compileSelectors(cluster, selectors);
+  const select = compileSelectors(selectors);
   for (const [node, before] of byNode) {
     const results = mapShares(before.devices, select);
     const problem = before.problem ?? results.find((result) => typeof result === "object")?.problem;

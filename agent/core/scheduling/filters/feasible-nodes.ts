@@ -103,8 +103,6 @@ function mayLandAfter(cluster: Cluster, leaving: PodFacts): MayLand {
   const mayPass = (obstacle: Obstacle): boolean => passesScheduler(obstacle) || obstacle.cause === "unjudged";
   return (waiting, node) =>
     fits(waiting.needs.placement, node) &&
-    // The filters check this too, but it is cheap, and most waiting pods fail it.
-    fitsResources(cluster, node, waiting.needs.requests, leaving) &&
     schedulerFilters(cluster, waiting, leaving).every((filter) => filter(node).every(mayPass));
 }
 

@@ -93,21 +93,15 @@ export function antiAffinityFilter(cluster: Cluster, pod: PodFacts, leaving: Pod
 
 /** What decides which nodes a constraint counts. */
 interface Scope extends Pick<Needs, "placement" | "tolerations"> {
-  readonly topologyKey: string;
   readonly allKeys: readonly string[];
-  readonly honoursAffinity: boolean;
-  readonly honoursTaints: boolean;
 }
 
-const countedIn = perQuery((cluster, scope: Scope) => {
-  const nodes = (scope.honoursAffinity ? nodesFitting(cluster, scope.placement) : [...cluster.nodes.values()])
-    .filter(({ labels }) => scope.allKeys.every((key) => labels[key] !== undefined))
-    .filter((node) => !scope.honoursTaints || untolerated(node, scope.tolerations).length === 0);
-  return { nodes: new Set(nodes), domains: new Set(nodes.map(({ labels }) => labels[scope.topologyKey])).size };
-});
-
 const podCountsOf = perQuery((cluster, { scope, spread }: { scope: Scope; spread: Spread }) => {
-  const { nodes, domains } = countedIn(cluster, scope);
+  const counted = (spread.honoursAffinity ? nodesFitting(cluster, scope.placement) : [...cluster.nodes.values()])
+    .filter(({ labels }) => scope.allKeys.every((key) => labels[key] !== undefined))
+    .filter((node) => !spread.honoursTaints || untolerated(node, scope.tolerations).length === 0);
+  const nodes = new Set(counted);
+  const domains = new Set(counted.map(({ labels }) => labels[spread.topologyKey])).size;
   const placed = new Map<string | undefined, number>();
   const expected = new Map<string | undefined, number>();
   // Unlike in pod affinity, an empty selector counts no pod.
@@ -129,8 +123,8 @@ export function spreadFilter(cluster: Cluster, pod: PodFacts, leaving: PodFacts)
   if (constraints.length === 0) return undefined;
   const allKeys = constraints.map(({ topologyKey }) => topologyKey);
   const limits = constraints.map((spread) => {
-    const { topologyKey, honoursAffinity, honoursTaints, maxSkew } = spread;
-    const scope = { placement, tolerations, topologyKey, allKeys, honoursAffinity, honoursTaints };
+    const { topologyKey, maxSkew } = spread;
+    const scope = { placement, tolerations, allKeys };
     const { placed, expected, least, members } = podCountsOf(cluster, { scope, spread });
     const self = members.get(leaving.uid);
     const own = self?.node.labels[topologyKey];

@@ -1,8 +1,9 @@
 // Pods that wait for a node are ahead of a replacement in the scheduler's queue, and an eviction may free just what
 // they wait for. So a node is no target if the replacement would not fit beside all the waiting pods that could go there.
-import { type Cluster, perCluster } from "../cluster/cluster.ts";
+import { type Cluster, perCluster, perQuery } from "../cluster/cluster.ts";
 import { belongsTo, nodesFitting } from "../cluster/indexes.ts";
 import type { NodeFacts } from "../cluster/node-facts.ts";
+import { fits } from "../cluster/placement.ts";
 import type { PodFacts, PodGroup } from "../cluster/pod-facts.ts";
 import { claimsCompeting } from "./claims.ts";
 import { fitsResources, havePortInCommon } from "./node.ts";
@@ -15,22 +16,29 @@ const waitingIn = perCluster(({ pods }) =>
   [...(pods?.values() ?? [])].filter(({ nodeName, terminating }) => !nodeName && !terminating),
 );
 
+/** Most waiting pods fail these two cheap checks, and need no closer look. */
+function waitingWithRoomOn(cluster: Cluster, node: NodeFacts, leaving?: PodFacts): PodFacts[] {
+  return waitingIn(cluster).filter(
+    ({ needs }) => fitsResources(cluster, node, needs.requests, leaving) && fits(needs.placement, node),
+  );
+}
+
+const waitingWithRoomNow = perQuery((cluster, name: string) =>
+  waitingWithRoomOn(cluster, cluster.nodes.get(name) as NodeFacts),
+);
+
 export function rivalFilter(cluster: Cluster, pod: PodFacts, mayLand: MayLand): Filter {
+  // It makes no difference to an owner which of its pods gets the device.
+  const isStranger = ({ origin }: PodFacts): boolean => origin.owner !== pod.origin.owner;
   return (node) => {
-    // It makes no difference to an owner which of its pods gets the device.
-    const waiting = waitingIn(cluster).filter(({ origin }) => origin.owner !== pod.origin.owner);
-    const landing = waiting.filter((other) => mayLand(other, node));
+    const withRoom =
+      node.name === pod.nodeName ? waitingWithRoomOn(cluster, node, pod) : waitingWithRoomNow(cluster, node.name);
+    const landing = withRoom.filter((other) => isStranger(other) && mayLand(other, node));
     const rivals = new Set([
       ...resourcesCompeting(cluster, pod, node, landing),
       ...claimsCompeting(cluster, pod, node, landing),
       ...landing.filter((other) => havePortInCommon(pod, other)),
-      ...waiting.filter((other) =>
-        termsBetween(cluster, pod, other).some(({ topologyKey }) =>
-          nodesFitting(cluster, other.needs.placement).some(
-            (each) => each.labels[topologyKey] === node.labels[topologyKey] && mayLand(other, each),
-          ),
-        ),
-      ),
+      ...neighboursCompeting(cluster, pod, node, mayLand).filter(isStranger),
     ]);
     if (rivals.size === 0) return NONE;
     const names = describeBlockingPods([...rivals].map((rival) => ({ pod: rival, node, expected: true })));
@@ -49,10 +57,16 @@ function resourcesCompeting(cluster: Cluster, pod: PodFacts, node: NodeFacts, ot
   });
 }
 
-/** The terms by which the other pod, once it has a node, could close that node's domain to the pod. */
-function termsBetween(cluster: Cluster, pod: PodFacts, other: PodFacts): PodGroup[] {
-  return [
-    ...[...pod.needs.antiAffinity, ...pod.needs.spread].filter((term) => belongsTo(cluster, term, other)),
-    ...other.needs.antiAffinity.filter((term) => belongsTo(cluster, term, pod)),
-  ];
+/** Those that could close the node's whole domain to the pod by anti-affinity or spread, from any node in it. */
+function neighboursCompeting(cluster: Cluster, pod: PodFacts, node: NodeFacts, mayLand: MayLand): PodFacts[] {
+  const mayLandInDomain = (other: PodFacts, { topologyKey }: PodGroup): boolean =>
+    nodesFitting(cluster, other.needs.placement).some(
+      (each) => each.labels[topologyKey] === node.labels[topologyKey] && mayLand(other, each),
+    );
+  const ownTerms = [...pod.needs.antiAffinity, ...pod.needs.spread];
+  return waitingIn(cluster).filter(
+    (other) =>
+      ownTerms.some((term) => belongsTo(cluster, term, other) && mayLandInDomain(other, term)) ||
+      other.needs.antiAffinity.some((term) => belongsTo(cluster, term, pod) && mayLandInDomain(other, term)),
+  );
 }

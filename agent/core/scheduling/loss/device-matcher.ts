@@ -66,12 +66,8 @@ export function matcherForClass(
   deviceClass: string,
   selectors: readonly string[] = [],
 ): DeviceMatcher {
-  return cachedClassMatcher(cluster, { deviceClass, selectors });
-}
-
-const cachedClassMatcher = perQuery((cluster, query: { deviceClass: string; selectors: readonly string[] }) => {
-  const ofClass = cluster.deviceclasses?.get(query.deviceClass)?.selectors;
-  const select = ofClass && compileSelectors(cluster, [...ofClass, ...query.selectors]);
+  const ofClass = cluster.deviceclasses?.get(deviceClass)?.selectors;
+  const select = ofClass && compileSelectors([...ofClass, ...selectors]);
   const isSelected = (entry: InventoryEntry, name: string): boolean => {
     const texts = { ...entry, name, driver: entry.drivers?.join(",") };
     const attributes = Object.fromEntries(
@@ -83,7 +79,7 @@ const cachedClassMatcher = perQuery((cluster, query: { deviceClass: string; sele
     exact: true,
     matches: (entry: InventoryEntry) => entry.names?.some((name) => isSelected(entry, name)) ?? false,
   };
-});
+}
 
 export function modelOf({ bus, vendorId, productId, product }: InventoryEntry): string {
   return JSON.stringify([bus, vendorId, productId, product]);
