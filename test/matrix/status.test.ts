@@ -12,10 +12,10 @@ test("status tells the truth through every fault, with the device plugin API", (
   checkFaults(cluster, "device-plugin", 2, ALL));
 
 // The agent's faults are the same under either API.
-test("status tells the truth through the other faults with DRA", () =>
+test("status tells the truth through the plugin's faults with DRA", () =>
   checkFaults(
     cluster,
     "dra",
     3,
-    ALL.filter((name) => !name.includes("agent")),
+    ALL.filter((name) => /plugin|stick|allocations/.test(name)),
   ));

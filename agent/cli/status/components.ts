@@ -68,6 +68,10 @@ export function shouldReport(sets: readonly ComponentSet[], node: NodeFacts): bo
   return (node.labels["kubernetes.io/os"] ?? "linux") === "linux";
 }
 
+export function agentsRunNowhere(sets: readonly ComponentSet[], nodes: readonly NodeFacts[]): boolean {
+  return sets.some(({ component }) => component === "agent") && !nodes.some((node) => shouldReport(sets, node));
+}
+
 export function expectsPod(set: ComponentSet, node: NodeFacts): boolean {
   return set.hasNodes && shouldRunOn(set, node);
 }

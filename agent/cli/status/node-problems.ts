@@ -65,8 +65,7 @@ function whySilent(cluster: Cluster, sets: readonly ComponentSet[], state: NodeS
         "no pod",
       );
     }
-    const wasInPod = typeof summary.health === "object" && summary.health.inPod;
-    if (wasInPod || !shouldReport(sets, node)) {
+    if (typeof summary.health === "object" && summary.health.inPod) {
       return noAgent(
         `The agent that labelled ${node.name} no longer runs there, so its labels may be out of date.`,
         `Let the agents' DaemonSet select the node, or remove its labels. Run: hwlabel cleanup --node ${node.name}`,

@@ -2,7 +2,7 @@ import { append } from "../../core/scheduling/cluster/cluster.ts";
 import { describeNodes } from "../../core/scheduling/cluster/node-facts.ts";
 import { compareText } from "../../core/text/compare.ts";
 import { shortened } from "../why/finding.ts";
-import { type ComponentPod, notReady } from "./components.ts";
+import { agentsRunNowhere, type ComponentPod, notReady } from "./components.ts";
 import { badRules, unmatchedRules } from "./device-rules.ts";
 import { judgeNode } from "./node-problems.ts";
 import { hidesDevices, offersOn } from "./plugin-problems.ts";
@@ -31,7 +31,7 @@ export interface NameTotals {
 
 const NO_AGENTS: Problem = {
   kind: "no-agent",
-  message: "No node has an agent or should have one, so nothing was checked.",
+  message: "No node is meant to have an agent, so nothing keeps the labels up to date.",
   remedy: "Install hwlabel, or check the nodeSelector and tolerations of its DaemonSet.",
 };
 
@@ -60,9 +60,10 @@ export function statusReport(input: StatusInput): StatusReport {
     expected: verdicts.filter(({ expected }) => expected).length,
     reporting: verdicts.filter(({ reporting }) => reporting).length,
   };
+  const hasNoAgents = nodes.expected === 0 || agentsRunNowhere(componentSets, [...cluster.nodes.values()]);
   const problems = [
     ...input.forbidden.map(unreadable),
-    ...(nodes.expected === 0 ? [NO_AGENTS] : []),
+    ...(hasNoAgents ? [NO_AGENTS] : []),
     ...verdicts.flatMap((verdict) => verdict.problems),
     ...(chosen ? [] : (podsByNode.get(undefined) ?? []).flatMap(notReady)),
     ...(rules ? badRules(rules) : []),

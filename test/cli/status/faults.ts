@@ -55,6 +55,27 @@ const damage = (key: string) => async (node: LiveNode) => {
   return () => {};
 };
 
+async function denyLowerCount(node: LiveNode, cluster: ControlPlane) {
+  const group = "/apis/admissionregistration.k8s.io/v1";
+  const metadata = { name: node.name };
+  const resourceRules = [{ apiGroups: [""], apiVersions: ["v1"], operations: ["UPDATE"], resources: ["nodes"] }];
+  const validations = [{ expression: "object.metadata.labels['hwlabel/meter.count'] != '1'" }];
+  await cluster.request("POST", `${group}/validatingadmissionpolicies`, {
+    metadata,
+    spec: { matchConstraints: { resourceRules }, validations },
+  });
+  await cluster.request("POST", `${group}/validatingadmissionpolicybindings`, {
+    metadata,
+    spec: { policyName: node.name, validationActions: ["Deny"] },
+  });
+  const probe = { metadata: { labels: { "hwlabel/meter.count": "1" } } };
+  await waitFor(
+    "the policy",
+    async () => (await cluster.tryRequest("PATCH", `/api/v1/nodes/${node.name}?dryRun=All`, probe)).status === 422,
+  );
+  return () => cluster.request("DELETE", `${group}/validatingadmissionpolicybindings/${node.name}`);
+}
+
 const manyRules = Array.from({ length: 130 }, (_, index) => ({ name: `n${index}`, match: { usb: "0403:6001" } }));
 
 export const FAULTS: Record<string, Fault> = {
@@ -103,11 +124,11 @@ export const FAULTS: Record<string, Fault> = {
       const folder = node.folderOf("spare");
       sysfs.remove(`${folder}/idProduct`);
       mkdirSync(`${sysfs.root}/${folder}/idProduct`);
-      sysfs.write("kernel", { uevent_seqnum: "0" });
+      node.rescan();
       return () => {
         sysfs.remove(`${folder}/idProduct`);
         sysfs.write(folder, { idProduct: "6001" });
-        sysfs.write("kernel", { uevent_seqnum: "1" });
+        node.rescan();
       };
     },
   },
@@ -136,6 +157,34 @@ export const FAULTS: Record<string, Fault> = {
   "hwlabel/owned is damaged": { inject: damage("hwlabel/owned") },
   "hwlabel/health is damaged": { inject: damage("hwlabel/health") },
   "hwlabel/allocations is damaged": { inject: damage("hwlabel/allocations") },
+  "other annotations fill the Node": {
+    shows: "degraded",
+    async inject(node, cluster) {
+      const { annotations } = (await cluster.node(node.name)).metadata;
+      const used = Object.entries(annotations).flat().join("").length;
+      return annotate("filler", "a".repeat(256 * 1024 - used - 10))(node);
+    },
+  },
+  "admission denies a label": { shows: "degraded", inject: denyLowerCount },
+  "the API server restarts": {
+    async inject(_node, cluster) {
+      await cluster.stopApi("SIGKILL");
+      await cluster.startApi();
+      return () => {};
+    },
+  },
+  "the pod's stick is not authorized": {
+    shows: "device-unusable",
+    keepsSticks: true,
+    inject(node) {
+      const authorize = (authorized: string) => {
+        node.rig.machine.sysfs.write(node.folderOf("held"), { authorized });
+        node.rescan();
+      };
+      authorize("0");
+      return () => authorize("1");
+    },
+  },
   "a label is removed": {
     async inject(node) {
       await node.edit({ labels: { "hwlabel/meter.count": null } });

@@ -103,6 +103,8 @@ export async function startLiveNode(cluster: ControlPlane, api: "device-plugin" 
     agent: () => agent,
     edit: (metadata: object) => cluster.request("PATCH", path, { metadata }),
     setStatus: (status: object) => cluster.request("PATCH", `${path}/status`, { status }),
+    /** Moves the kernel's event counter, without which a poll does not scan. */
+    rescan: () => rig.machine.addFiles({}, "", []),
     folderOf: (name: string) => rig.machine.whereIs(sticks[name].stick).folder,
 
     /** Reports what a kubelet would: the result of each readiness probe, and how many shares are healthy. */

@@ -135,15 +135,17 @@ describe("without evidence", () => {
     expect((await status()).found).toEqual(["stale attic"]);
     await populate(cluster, daemonSet("agent", { nodeSelector: { nowhere: "true" } }));
     expect(await status()).toMatchObject({ nodes: { expected: 0 }, problems: [{ kind: "no-agent" }] });
+    await populate(cluster, node("by-hand"));
+    expect(await status()).toMatchObject({ nodes: { reporting: 1 }, problems: [{ kind: "no-agent" }] });
   });
 
-  test("an agent's word does not outlive its pod, or its place in the DaemonSet", async () => {
+  test("an agent's word does not outlive its pod, and one that is run by hand needs no place in the DaemonSet", async () => {
     await populate(cluster, withHealth(node("attic"), { inPod: true }), node("by-hand"));
     expect((await status()).found).toEqual(["no-agent attic"]);
     await populate(cluster, componentPod("agent", "attic"));
     expect((await status()).found).toEqual([]);
-    await populate(cluster, daemonSet("agent", { nodeSelector: { nowhere: "true" } }));
-    expect((await status()).problems).toMatchObject([{ node: "by-hand", remedy: expect.stringContaining("cleanup") }]);
+    await populate(cluster, daemonSet("agent", { nodeSelector: { "kubernetes.io/hostname": "attic" } }));
+    expect((await status()).found).toEqual([]);
   });
 
   test("an earlier release's annotations are read, but do not say that all is well", async () => {
