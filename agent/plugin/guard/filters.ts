@@ -37,11 +37,15 @@ export class Filters {
     mkdirSync(this.pins, { recursive: true });
   }
 
+  isWrapped(container: string): boolean {
+    return filteredCgroups(container).some((cgroup) =>
+      withDescriptor(openSync(cgroup, "r"), (fd) => this.bpf.attachedTo(fd).some(isWrapper)),
+    );
+  }
+
   /** Makes all filters of a container follow the rules. Returns whether it was under no wrapper until now. */
   enforce(container: string, rules: FilterRules): boolean {
-    // Under systemd, crun runs the container in this child. By its version, it filters the child, the parent or both.
-    const cgroups = [container, `${container}/container`].filter((cgroup) => existsSync(cgroup));
-    const found = cgroups.flatMap((cgroup) =>
+    const found = filteredCgroups(container).flatMap((cgroup) =>
       withDescriptor(openSync(cgroup, "r"), (fd) => {
         const attempt = (): Program[] => this.#enforceOn(fd, container, rules);
         // systemd may detach a program between the listing and the swap.
@@ -103,6 +107,11 @@ export class Filters {
   #pinOf(container: string, slotId: number): string {
     return `${this.pins}/${shortHash(container)}-${slotId}`;
   }
+}
+
+/** Under systemd, crun runs the container in a child cgroup. By its version, it filters the child, the parent or both. */
+function filteredCgroups(container: string): string[] {
+  return [container, `${container}/container`].filter((cgroup) => existsSync(cgroup));
 }
 
 function isWrapper({ name }: Program): boolean {

@@ -9,6 +9,7 @@ import type { HeldFile, Identity } from "./markers.ts";
 /** What can be done to the node's containers. A step that this node does not allow throws, and says why. */
 export interface Containers {
   readonly identify: (container: ContainerCgroup) => Identity | "starting" | undefined;
+  readonly isWrapped: (cgroup: string) => boolean;
   /** Returns whether the runtime's own filter was the only one until now. */
   readonly enforce: (cgroup: string, rules: FilterRules) => boolean;
   /** Undefined if the container has no process. */
@@ -130,9 +131,12 @@ export class Holders {
     const allow = holder.numbers;
     const refuse = given.filter((number) => !allow.includes(number));
     const isAsGiven = refuse.length === 0 && allow.length === given.length;
-    if (holder.isPrivileged || (isAsGiven && !holder.isWrapped)) return undefined;
+    const { containers } = this.parts;
+    if (holder.isPrivileged) return undefined;
     try {
-      const wasOpen = this.parts.containers.enforce(holder.cgroup, { allow, refuse });
+      // An earlier plugin may have wrapped it, and failed to save that.
+      if (isAsGiven && !holder.isWrapped && !containers.isWrapped(holder.cgroup)) return undefined;
+      const wasOpen = containers.enforce(holder.cgroup, { allow, refuse });
       holder.isWrapped = true;
       if (wasOpen) holder.suspects = union(holder.suspects, refuse);
       return undefined;

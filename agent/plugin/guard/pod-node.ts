@@ -91,6 +91,10 @@ export class PodNode implements Containers {
     return table === undefined ? undefined : this.markers.identify(parseMountTable(table), podUid, () => mountsOf("1"));
   }
 
+  isWrapped(cgroup: string): boolean {
+    return !this.cannotFollow && this.#filters.isWrapped(cgroup);
+  }
+
   enforce(cgroup: string, rules: FilterRules): boolean {
     if (this.cannotFollow) throw new Error(this.cannotFollow);
     return this.#filters.enforce(cgroup, rules);

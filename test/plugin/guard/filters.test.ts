@@ -126,7 +126,9 @@ const MOVED = { allow: ["c188:1"], refuse: ["c188:0"] };
 test("a number that a wrapper allowed is taken back at the next move, and no change loads nothing", () => {
   const node = createNode();
   const cgroup = node.attach("a", GIVEN);
+  expect(node.filters.isWrapped(cgroup)).toBe(false);
   expect(node.filters.enforce(cgroup, MOVED)).toBe(true);
+  expect(node.filters.isWrapped(cgroup)).toBe(true);
   expect(node.opens(cgroup)).toEqual(["c1:3", "c188:1", "c195:0"]);
   expect(node.filters.enforce(cgroup, { allow: ["c188:2"], refuse: ["c188:0"] })).toBe(false);
   expect(node.opens(cgroup)).toEqual(["c1:3", "c188:2", "c195:0"]);

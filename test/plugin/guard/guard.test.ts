@@ -24,6 +24,7 @@ function create(overrides: object = {}) {
     identify: () => ({ name: "main", shares: ["stick-0"], files: [FILE] }),
     enforce: (_, { allow }) => calls.push(`filter [${allow}]`) && false,
     write: () => calls.push("files") && { transient: [] },
+    isWrapped: () => false,
     isInUse: () => false,
     end: () => calls.push("end"),
     ...overrides,

@@ -20,6 +20,7 @@ function createNode() {
     wake: () => {},
     containers: {
       identify: ({ cgroup }) => containers.get(cgroup).identity,
+      isWrapped: (cgroup) => containers.get(cgroup).isWrapped,
       enforce(cgroup, { allow, refuse }) {
         calls.push(`filter ${cgroup}`);
         const container = containers.get(cgroup);
@@ -79,8 +80,8 @@ function createNode() {
         container.open.push({ number, stick: ownerOf(number), plug: plugOf.get(ownerOf(number)) });
     },
 
-    restartPlugin() {
-      holders = new Holders(parts, JSON.parse(saved));
+    restartPlugin(state = saved) {
+      holders = new Holders(parts, JSON.parse(state));
     },
 
     /** The second pass acts on what the first one's search of open files has found. */
@@ -166,6 +167,19 @@ test("a dead file does not end its holder, when another stick takes the number l
   node.restartPlugin();
   await node.pass();
   expect(container.isEnded).toBe(false);
+});
+
+test("a plugin that has lost its state takes back a later number, though the stick is at its first one again", async () => {
+  const node = createNode();
+  node.toggle("a");
+  const container = node.start("one", ["a"]);
+  for (const stick of ["a", "stranger", "a"]) node.toggle(stick);
+  await node.pass();
+  expect(container.allowed).toEqual(["c188:1"]);
+  for (const stick of ["a", "stranger", "a", "stranger"]) node.toggle(stick);
+  node.restartPlugin("[]");
+  await node.pass();
+  expect(container.allowed).toEqual(["c188:0"]);
 });
 
 test("a holder is not ended for its own stick, which is back at its number but not yet recognised", async () => {
