@@ -26,7 +26,7 @@ function createNode() {
         const container = containers.get(cgroup);
         if (container.cannot === "filter") throw new Error("bpf: EPERM");
         const wasOpen = !container.isWrapped;
-        container.allowed = [...allow, ...container.given.filter((number) => !refuse.includes(number))];
+        container.allowed = [...new Set([...allow, ...container.given.filter((number) => !refuse.includes(number))])];
         container.isWrapped = true;
         return wasOpen;
       },
