@@ -3,6 +3,7 @@ import type { Controls, Output } from "../core/daemon/output.ts";
 import type { Snapshot } from "../core/daemon/snapshot.ts";
 import {
   ALLOCATIONS,
+  type DeviceHolder,
   type DeviceProblem,
   formatAllocations,
   MAX_ALLOCATIONS_BYTES,
@@ -46,6 +47,8 @@ const BURST = 10;
 const REFILL_MS = 5000;
 // The API server allows an object 256 KiB of annotations. Some is left for the agent's to grow.
 const MAX_NODE_BYTES = 248 * 1024;
+// A few tell that something is wrong, and more might not fit.
+const MAX_PROBLEMS = 20;
 const MAX_RETRY_MS = 5 * 60_000;
 
 /** Keeps the Node's annotation `hwlabel/allocations` current. Nothing else in the plugin waits for it. */
@@ -167,7 +170,10 @@ function reportOf(
   withSerials: boolean,
 ): NodeAllocations {
   const sharesByKey = groupBy(plan.shares.values(), ({ device }) => device.key);
-  const heldByKey = groupBy(plan.holders.keys(), ({ id }) => keyOfShare(id) ?? id);
+  const heldByKey = groupBy(
+    plan.allocations.filter(({ adminClaim }) => !adminClaim),
+    ({ id }) => keyOfShare(id) ?? id,
+  );
   const earlierByKey = new Map(earlier.map((device) => [device.id, device]));
   // A pod can hold a device that is no longer offered.
   const keys = new Set([...sharesByKey.keys(), ...heldByKey.keys()]);
@@ -194,7 +200,12 @@ function reportOf(
     };
   });
   const offers = plan.offers.map(({ name }) => name);
-  return { api: plan.api, prefix: plan.prefix, problems, offers, devices, omitted: 0 };
+  // An admin claim's container is no holder, so its problem has no other place.
+  const admins = plan.allocations
+    .filter(({ adminClaim }) => adminClaim)
+    .flatMap((each) => plan.holders.get(each) ?? []);
+  const all = [...problems, ...problemsOfHolders(admins)];
+  return { api: plan.api, prefix: plan.prefix, problems: all, offers, devices, omitted: 0 };
 }
 
 function shortEntry({ bus, vendorId, productId, product, serial, port }: InventoryEntry): InventoryEntry {
@@ -213,10 +224,19 @@ function onlyProblems(report: NodeAllocations): NodeAllocations | undefined {
     // A device that nobody holds may come and go as it likes.
     if (problem && (held > 0 || !["absent", "settling"].includes(problem.cause)))
       problems.push({ cause: problem.cause, message: `a device of ${report.prefix}/${name} ${problem.message}` });
-    for (const holder of holders)
-      if (holder.problem)
-        problems.push({ cause: holder.problem.cause, message: `${nameOfHolder(holder)}: ${holder.problem.message}` });
+    problems.push(...problemsOfHolders(holders));
   }
   const omitted = report.offers.length + report.devices.length;
-  return problems.length > 0 ? { ...report, problems, offers: [], devices: [], omitted } : undefined;
+  return problems.length > 0
+    ? { ...report, problems: problems.slice(0, MAX_PROBLEMS), offers: [], devices: [], omitted }
+    : undefined;
+}
+
+function problemsOfHolders(holders: readonly DeviceHolder[]): PluginProblem[] {
+  const problems = new Map<string, PluginProblem>();
+  for (const holder of holders) {
+    const name = nameOfHolder(holder);
+    if (holder.problem) problems.set(name, { ...holder.problem, message: `${name}: ${holder.problem.message}` });
+  }
+  return [...problems.values()].slice(0, MAX_PROBLEMS);
 }

@@ -40,7 +40,7 @@ export interface Plan {
   readonly allocations: readonly Allocation[];
   /** False until the kubelet has listed its pods. Until then it may have holders that `allocations` lacks. */
   readonly listed: boolean;
-  /** The containers of each allocation that takes a share, with what is wrong with them. */
+  /** The containers of each allocation, with what is wrong with them. */
   readonly holders: ReadonlyMap<Allocation, readonly DeviceHolder[]>;
   /** Why this node can serve no claim, if it cannot. */
   readonly noCdi: string | undefined;
@@ -236,9 +236,8 @@ function holdersOf({ allocations, devices, containers = [] }: PlanInput): Map<Al
     if (podUid) return NO_DEVICE;
     return !allocation.marked && needGuard.has(keyOfShare(allocation.id)) ? NOT_MARKED : undefined;
   };
-  const taking = allocations.all.filter(({ adminClaim }) => !adminClaim);
   return new Map(
-    taking.map((allocation) => {
+    allocations.all.map((allocation) => {
       const holders = (allocation.holders ?? []).map((holder) => ({
         ...holder,
         problem: problemOf(allocation, holder),

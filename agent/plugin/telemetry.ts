@@ -66,7 +66,8 @@ export function registerMetrics(registry: Registry, sources: MetricSources): voi
   };
   const held = (name: string): Allocation[] => {
     const { plan } = sources.controller;
-    return [...(plan?.holders.keys() ?? [])].filter(({ resource }) => resource === `${plan?.prefix}/${name}`);
+    const resource = `${plan?.prefix}/${name}`;
+    return plan?.allocations.filter((allocation) => allocation.resource === resource && !allocation.adminClaim) ?? [];
   };
   const countDevices = (name: string, state?: string): number => {
     const devices = sources.controller.plan?.devices.filter(({ offer }) => offer.name === name) ?? [];

@@ -38,6 +38,7 @@ test.each([
   ["asked only for another request of its claim", NEW, [running({ shares: [`${TUN}-0`] })], undefined],
   ["may have asked only for another driver's device", { marked: true }, [running()], undefined],
   ["runs with no marker", NEW, [running()], "no-device-in-container"],
+  ["has admin access, and runs with no marker", { ...NEW, adminClaim: "a/b" }, [running()], "no-device-in-container"],
   ["cannot be followed or ended", NEW, [running({ shares: [ID], unguarded: "why" })], "unguarded"],
   ["was admitted by an earlier release", {}, [running()], "unguarded"],
   ["was admitted by an earlier release, and has started again", {}, [running(), running({ shares: [ID] })], undefined],

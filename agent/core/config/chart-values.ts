@@ -6,7 +6,9 @@ import { type Fields, fields, isMap, items, messageAt, mistake, type Value } fro
 
 /** The chart's values that it writes into the config file. */
 export const CHART_CONFIG_KEYS: readonly string[] = [
-  ...Object.entries<Setting>(SETTINGS).flatMap(([name, { inChart }]) => (inChart === false ? [] : name)),
+  ...Object.entries<Setting>(SETTINGS)
+    .filter(([, { inChart }]) => inChart !== false)
+    .map(([name]) => name),
   ...Object.keys(CONFIG_LISTS),
 ];
 
@@ -33,7 +35,8 @@ export function configInValues(root: Fields): ConfigInValues {
 }
 
 function valuesOfRelease(root: Fields): Fields {
-  const [kind, spec] = [root.get("kind") as Value, root.get("spec")];
+  const kind = root.get("kind") as Value;
+  const spec = root.get("spec");
   const values = spec && fields(spec, "a map").get("values");
   if (kind.content === "HelmRelease" && values) return fields(values, "a map of the chart's values");
   throw mistake(kind, "expected the chart's values, or a HelmRelease with spec.values; give DeviceRules to --config");

@@ -6,8 +6,16 @@ const MAX_ATTRIBUTE = 64;
 
 /** Every device has all of these, as a selector that reads a missing attribute fails its whole claim. */
 export const TEXT_ATTRIBUTES = [
-  ...["name", "bus", "vendorId", "productId", "class"],
-  ...["manufacturer", "product", "serial", "port", "driver"],
+  "name",
+  "bus",
+  "vendorId",
+  "productId",
+  "class",
+  "manufacturer",
+  "product",
+  "serial",
+  "port",
+  "driver",
 ] as const;
 
 export type TextAttribute = (typeof TEXT_ATTRIBUTES)[number];

@@ -232,7 +232,7 @@ function stateOf(
 function siblingsAmong(known: readonly KnownDevice[]): (device: KnownDevice) => string[] {
   const wholeOf = ({ key, partOf }: KnownDevice): string => partOf ?? key;
   const byWhole = groupBy(known, wholeOf);
-  return (device) => (byWhole.get(wholeOf(device)) ?? []).flatMap(({ key }) => (key === device.key ? [] : [key]));
+  return (device) => (byWhole.get(wholeOf(device)) ?? []).map(({ key }) => key).filter((key) => key !== device.key);
 }
 
 /** What has been away for long, unless it or a twin is held: a twin that is forgotten would be taken for the held one. */
@@ -242,10 +242,10 @@ function toForget(
   isHeld: Observation["isHeld"],
   now: number,
 ): Set<string> {
-  const heldSerials = new Set(known.flatMap(({ key, bySerial }) => (isHeld(key) && bySerial) || []));
+  const heldSerials = new Set(known.filter(({ key }) => isHeld(key)).map(({ bySerial }) => bySerial));
   const siblingsOf = siblingsAmong(known);
   const absent = known
-    .filter(({ key, bySerial }) => !isHeld(key) && !heldSerials.has(bySerial ?? ""))
+    .filter(({ key, bySerial }) => !isHeld(key) && !(bySerial && heldSerials.has(bySerial)))
     .filter((device) => !siblingsOf(device).some(isHeld))
     .flatMap(({ key }) => {
       const leftAt = presences.get(key)?.leftAt;

@@ -66,8 +66,10 @@ test("admin claims get each device once and take no share, before and after an o
   await rig.unprepare(pods[0].claim);
   rig.kubelet.containers.delete(pods[0].container);
   await plugin.stop();
-  const { controller, allocator } = await rig.start();
+  const { controller, allocator } = await rig.start({ annotates: true });
   await allocator.refresh();
-  expect([...controller.plan.holders.values()].flat().map(({ pod }) => pod)).toEqual(["app"]);
+  const ofAdmins = controller.plan.allocations.filter(({ adminClaim }) => adminClaim);
+  expect([ofAdmins.length, controller.plan.allocations.length]).toEqual([8, 9]);
+  await expect.poll(reported, POLL).toMatchObject(onlyTheApp);
   for (const { outcome } of pods.slice(1)) expect(rig.startContainer(outcome)).toEqual({ "/dev/hwlabel/meter": stick });
 });
