@@ -2,6 +2,7 @@ import { cpSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
+import { version } from "../../package.json";
 import { createPod, labelPatch, nodeWithAgent } from "../manifests/agent-pod.ts";
 import { chartDir, chartWithPlugin, helm, objectsIn, releasedChart, renderChart } from "../manifests/helm.ts";
 import { release } from "../manifests/release.ts";
@@ -45,7 +46,7 @@ test.each(Object.entries(VARIANTS))("each released values.yaml gives what today'
 });
 
 test.each(Object.entries(RELEASED_VARIANTS))(
-  "with %s, the config and the workloads are as released, but for the user ID and the nodes that cannot run them",
+  "with %s, the config and the workloads are as released, but for the version, the user ID and the nodes that cannot run them",
   async (_, values) => {
     const [before, after] = [await objectsOf(values, releasedChart), await objectsOf(values, chartDir)];
     const names = (objects: typeof before) => objects.map(({ kind, metadata }) => `${kind} ${metadata.name}`).sort();
@@ -55,6 +56,7 @@ test.each(Object.entries(RELEASED_VARIANTS))(
     expect(of(after, "ConfigMap", "PodMonitor")).toEqual(of(before, "ConfigMap", "PodMonitor"));
     const expected = of(before, "DaemonSet", "Deployment");
     for (const pod of expected.map(({ spec }) => spec.template.spec)) {
+      pod.containers[0].image = pod.containers[0].image.replace(/:0\.1\.0$/, `:${version}`);
       const { securityContext } = pod.containers[0];
       if (!securityContext.privileged) Object.assign(securityContext, { runAsUser: undefined, runAsGroup: undefined });
       Object.assign(pod, { affinity: expect.anything(), automountServiceAccountToken: true });
@@ -102,4 +104,12 @@ test("an install of the released chart upgrades with --reuse-values, takes the p
   await helm(["rollback", "hwlabel", "1", `--kubeconfig=${cluster.kubeconfig}`, "--namespace=hwlabel"]);
   expect(await config()).toEqual(released);
   expect(await cluster.kubectl(list)).toBe("daemonset.apps/hwlabel\n");
+});
+
+test("--reuse-values keeps an earlier chart's plugin.enabled: false", async () => {
+  const chart = scratchDir();
+  cpSync(chartDir, chart, { recursive: true });
+  writeFileSync(join(chart, "values.yaml"), await helm(["show", "values", chartWithPlugin]));
+  const objects = await objectsOf({ offer: ["zigbee"] }, chart);
+  expect(objects.filter(({ kind }) => kind === "DaemonSet").map(({ metadata }) => metadata.name)).toEqual(["hwlabel"]);
 });

@@ -26,12 +26,15 @@ test("status, why and devices need every right of the viewer's role, and no othe
   // A pod that has not started, and that needs every kind of object to be judged.
   const ownerReferences = [{ apiVersion: "batch/v1", kind: "Job", name: "app", uid: "1", controller: true }];
   const app = pod("app", "attic", { ...claiming("c", "t"), ...storing("data"), metadata: { ownerReferences } });
-  await populate(cluster, node("attic", { devices: [stick("a")] }), app);
+  const set = { apiVersion: "apps/v1", kind: "StatefulSet", name: "db", uid: "2", controller: true };
+  const db = pod("db-0", "attic", { metadata: { ownerReferences: [set] } });
+  const labels = { "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64" };
+  await populate(cluster, node("attic", { devices: [stick("a")], labels }), app, db);
   const run = (...args: string[]) => runHwlabel(args, { env: { KUBECONFIG: kubeconfig } });
   const { problems } = JSON.parse((await run("status", "-o", "json")).stdout);
   expect(problems.map(({ kind }) => kind)).toEqual(["unmatched-rule"]);
   expect((await run("devices")).code).toBe(0);
-  expect((await run("why", "app")).code).toBe(0);
+  for (const name of ["app", "db-0"]) expect((await run("why", name)).code).toBe(0);
   for (const kind of WORKLOADS) await createEmpty(kind);
   for (const kind of WORKLOADS) expect((await run("why", `${kind}/empty`)).stderr).toContain("has no pods");
 
@@ -41,7 +44,9 @@ test("status, why and devices need every right of the viewer's role, and no othe
   );
   const requests = (await cluster.audit(user)).filter(({ resource }) => resource);
   expect([...new Set(requests.map(({ verb, resource }) => `${verb} ${resource}`))].sort()).toEqual(granted.sort());
-  expect(requests.filter(({ code }) => code !== 200)).toEqual([]);
+  // This cluster serves DeviceTaintRules at none of their paths.
+  const failed = requests.filter(({ code, resource }) => code !== (resource === "devicetaintrules" ? 404 : 200));
+  expect(failed).toEqual([]);
 });
 
 function createEmpty(kind: string) {
