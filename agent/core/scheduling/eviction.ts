@@ -1,14 +1,12 @@
 // The one judgement: `follow` acts on it, and `why` and `status` print it.
 import { type Cluster, kindsFor, perCluster, type ReplacementPod } from "./cluster/cluster.ts";
-import type { NodeFacts } from "./cluster/node-facts.ts";
-import { describeNodes, namesOf } from "./cluster/node-facts.ts";
+import { describeNodes, type NodeFacts, namesOf } from "./cluster/node-facts.ts";
 import type { PodFacts } from "./cluster/pod-facts.ts";
 import { classesByResource } from "./cluster/pools.ts";
 import { type FeasibleNodes, findFeasibleNodes } from "./filters/feasible-nodes.ts";
 import { type Obstacle, OPT_IN } from "./filters/obstacle.ts";
 import type { Doubt } from "./loss/departure.ts";
-import type { Loss } from "./loss/loss.ts";
-import { healsInPlace, labelsHeld, lossOf } from "./loss/loss.ts";
+import { healsInPlace, type Loss, labelsHeld, lossOf } from "./loss/loss.ts";
 import { whyNotReplaced } from "./owners.ts";
 
 /** What to do about a pod that may have lost its device. Exactly one of the two lists is empty. */

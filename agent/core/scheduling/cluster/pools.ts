@@ -1,12 +1,10 @@
+// The devices that DRA drivers publish, and who holds them.
 import { compareText } from "../../text/compare.ts";
 import type { ClaimedDevice, PublishedDevice, RequestFacts, SliceFacts, TaintScope } from "./claim-facts.ts";
-import type { Cluster } from "./cluster.ts";
-import { append, perCluster, perQuery } from "./cluster.ts";
+import { append, type Cluster, perCluster, perQuery } from "./cluster.ts";
 import { attributesByDomain, compileSelectors, equalitiesIn } from "./device-selector.ts";
 import type { NodeFacts } from "./node-facts.ts";
 import { type Amounts, DEVICE_CLASS_RESOURCE } from "./resources.ts";
-
-// The devices that DRA drivers publish, and who holds them.
 
 /** By node. A pool counts only once all the slices of its newest generation are there. */
 export const publishedIn = perCluster(({ resourceslices, devicetaintrules }) => {

@@ -1,6 +1,5 @@
 // The scheduler's InterPodAffinity and PodTopologySpread. Each filter passes over `leaving`, which will be gone.
-import type { Cluster } from "../cluster/cluster.ts";
-import { append, perCluster, perQuery } from "../cluster/cluster.ts";
+import { append, type Cluster, perCluster, perQuery } from "../cluster/cluster.ts";
 import { type AssignedPod, assignedPodsIn, assignedPodsOf, belongsTo, nodesFitting } from "../cluster/indexes.ts";
 import { type NodeFacts, untolerated } from "../cluster/node-facts.ts";
 import type { Needs, PodFacts, PodGroup, Spread } from "../cluster/pod-facts.ts";

@@ -1,6 +1,5 @@
 import type { Toleration } from "../../kube/types.ts";
-import type { Cluster } from "../cluster/cluster.ts";
-import { perCluster } from "../cluster/cluster.ts";
+import { type Cluster, perCluster } from "../cluster/cluster.ts";
 import { type AssignedPod, assignedPodsIn, assignedPodsOn } from "../cluster/indexes.ts";
 import { CORDON, isTolerated, type NodeFacts, untolerated } from "../cluster/node-facts.ts";
 import type { HostPort, PodFacts } from "../cluster/pod-facts.ts";

@@ -28,6 +28,7 @@ const waitingWithRoomNow = perQuery((cluster, name: string) =>
 );
 
 export function rivalFilter(cluster: Cluster, pod: PodFacts, mayLand: MayLand): Filter {
+  if (waitingIn(cluster).length === 0) return () => NONE;
   // It makes no difference to an owner which of its pods gets the device.
   const isStranger = ({ origin }: PodFacts): boolean => origin.owner !== pod.origin.owner;
   return (node) => {

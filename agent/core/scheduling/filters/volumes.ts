@@ -1,5 +1,4 @@
-import type { Cluster } from "../cluster/cluster.ts";
-import { append, perCluster } from "../cluster/cluster.ts";
+import { append, type Cluster, perCluster } from "../cluster/cluster.ts";
 import { type AssignedPod, assignedPodsIn, assignedPodsOn } from "../cluster/indexes.ts";
 import type { NodeFacts } from "../cluster/node-facts.ts";
 import { fits } from "../cluster/placement.ts";

@@ -1,8 +1,7 @@
 import type { InventoryEntry } from "../../inventory/entry.ts";
 import { attributeText, TEXT_ATTRIBUTES } from "../../labels/claims.ts";
 import { serialInKey } from "../../labels/hwlabel.ts";
-import type { Cluster } from "../cluster/cluster.ts";
-import { perQuery } from "../cluster/cluster.ts";
+import { type Cluster, perQuery } from "../cluster/cluster.ts";
 import { compileSelectors } from "../cluster/device-selector.ts";
 import { nodesMeeting } from "../cluster/indexes.ts";
 
