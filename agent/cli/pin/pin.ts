@@ -12,7 +12,7 @@ import { fieldOf, isLive, type ManifestObject, objectsIn, pinOwnerInstead } from
 import { type Choice, headingOf, type Target, type TargetContainer, waitingRollout } from "./targets/target.ts";
 import { type Edit, valueAt, withEdits } from "./yaml/data.ts";
 import { type Manifest, parseManifests } from "./yaml/manifest.ts";
-import { rewrite } from "./yaml/rewrite.ts";
+import { type Rewrite, rewrite } from "./yaml/rewrite.ts";
 import { checkShape } from "./yaml/shape.ts";
 import { applySplices, type Splice } from "./yaml/splice.ts";
 
@@ -50,36 +50,43 @@ export function pinText(text: string, file: string, request: PinRequest): Pinned
 
   const choice: Choice = { ...request, key: request.device ? "resources" : "affinity", lists: listsOf(request) };
   const found = findTargets(objects, file, choice);
-  const pinned = found.targets.map((target) => pinTarget(target, request, claimObjects));
-  const wanted = editedData(pinned);
-  const notes = pinned.flatMap(({ target, container, notes }) => {
-    if (!offered || !container) return notes;
-    // The list is of the edited document, in which a container may have its own copy of a default.
-    const { manifest } = target.object;
-    const object = { ...target.object, manifest: { ...manifest, data: wanted.get(manifest) ?? manifest.data } };
-    return [...notes, ...checklistOf({ target: { ...target, object }, container, device: offered }, claimObjects)];
-  });
-
-  const splices: Splice[] = [];
-  for (const [manifest, data] of wanted) {
-    const rewritten = rewrite(manifest, data);
-    for (const { start, end, text } of rewritten.splices) {
-      splices.push({ start: start + manifest.offset, end: end + manifest.offset, text });
-    }
-    for (const note of rewritten.notes) notes.push(note);
+  const targetsOf = new Map<Manifest, Target[]>();
+  for (const target of found.targets) {
+    const siblings = targetsOf.get(target.object.manifest) ?? [];
+    siblings.push(target);
+    targetsOf.set(target.object.manifest, siblings);
   }
-  return { text: applySplices(text, splices), splices, notes: [...notes, ...found.notes] };
+  const documents = Array.from(targetsOf, ([manifest, targets]) =>
+    pinDocument(manifest, targets, request, claimObjects),
+  );
+  const splices = documents.flatMap((document) => document.splices);
+  const notes = [...documents.flatMap((document) => document.notes), ...found.notes];
+  return { text: applySplices(text, splices), splices, notes };
 }
 
-/** What each document that has an edit should come to mean. */
-function editedData(pinned: readonly PinnedTarget[]): Map<Manifest, unknown> {
-  const editsOf = new Map<Manifest, Edit[]>();
-  for (const { target, edits } of pinned) {
-    const { manifest } = target.object;
-    if (edits.length > 0 && !editsOf.has(manifest)) editsOf.set(manifest, []);
-    editsOf.get(manifest)?.push(...edits);
-  }
-  return new Map(Array.from(editsOf, ([manifest, edits]) => [manifest, withEdits(manifest.data, edits)]));
+/** Gives splices that index the whole file. */
+function pinDocument(
+  manifest: Manifest,
+  targets: readonly Target[],
+  request: PinRequest,
+  claimObjects: ClaimObjects,
+): Rewrite {
+  const pinned = targets.map((target) => pinTarget(target, request, claimObjects));
+  const edits = pinned.flatMap((each) => each.edits);
+  const edited = { ...manifest, data: withEdits(manifest.data, edits) };
+  const device = request.device?.offered;
+  const notes = pinned.flatMap(({ target, container, notes }) => {
+    if (!device || !container) return notes;
+    // The list is of the edited document, in which a container may have its own copy of a default.
+    const object = { ...target.object, manifest: edited };
+    return [...notes, ...checklistOf({ target: { ...target, object }, container, device }, claimObjects)];
+  });
+  if (edits.length === 0) return { splices: [], notes };
+
+  const rewritten = rewrite(manifest, edited.data);
+  const { offset } = manifest;
+  const splices = rewritten.splices.map(({ start, end, text }) => ({ start: start + offset, end: end + offset, text }));
+  return { splices, notes: [...notes, ...rewritten.notes] };
 }
 
 function pinTarget(target: Target, request: PinRequest, claimObjects: ClaimObjects): PinnedTarget {

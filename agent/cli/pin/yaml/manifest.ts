@@ -18,7 +18,7 @@ export interface Manifest extends DocumentSource {
 
 export const MAX_FILE_BYTES = 12 * 2 ** 20;
 
-/** The data and the edits of every document are held until all are proved. */
+/** The data of every document is held until all the edits are proved. */
 export const MAX_DOCUMENTS = 40_000;
 
 /** To edit a document, pin holds all of its tokens, at several hundred bytes each. */
