@@ -3,13 +3,19 @@ import type { UsbDevice } from "./device.ts";
 /** IDs, and the strings as the device sent them: udev makes another name of " " than of no string. */
 type Described = Pick<UsbDevice, "vendorId" | "productId" | "manufacturer" | "product" | "serial">;
 
+/** What udev calls a USB device: its ID_VENDOR, ID_MODEL, ID_SERIAL_SHORT, which may be empty, and ID_SERIAL. */
+export function udevNames(device: Described): { vendor: string; model: string; shortSerial: string; serial: string } {
+  const vendor = udevWord(device.manufacturer ?? device.vendorId, 63);
+  const model = udevWord(device.product ?? device.productId, 63);
+  // udev drops a serial with a comma, a control character or anything beyond ASCII.
+  const shortSerial =
+    device.serial && /^[\x20-\x2b\x2d-\x7f]+$/.test(device.serial) ? udevWord(device.serial, 511) : "";
+  return { vendor, model, shortSerial, serial: `${vendor}_${model}${shortSerial && `_${shortSerial}`}` };
+}
+
 /** The link that udev makes for a serial port. The agent's pod has no such folder, so the name is worked out. */
 export function serialPath(device: Described, interfaceNumber: string, portNumber: string | undefined): string {
-  const { manufacturer, product, serial = "" } = device;
-  const model = `${udevWord(manufacturer ?? device.vendorId, 63)}_${udevWord(product ?? device.productId, 63)}`;
-  // udev drops a serial with a comma, a control character or anything beyond ASCII.
-  const usableSerial = /^[\x20-\x2b\x2d-\x7f]+$/.test(serial) ? udevWord(serial, 511) : "";
-  return `/dev/serial/by-id/usb-${model}${usableSerial && `_${usableSerial}`}${ending(interfaceNumber, portNumber)}`;
+  return `/dev/serial/by-id/usb-${udevNames(device).serial}${ending(interfaceNumber, portNumber)}`;
 }
 
 /** The link of one port of a scanned device, whose trimmed strings may no longer tell it. */
@@ -23,7 +29,7 @@ function ending(interfaceNumber: string, portNumber: string | undefined): string
 }
 
 /** As udev's `usb_id`: cut, then fold spaces, then replace what a file's name should not hold. */
-export function udevWord(text: string, mostBytes: number): string {
+function udevWord(text: string, mostBytes: number): string {
   const { read, written } = new TextEncoder().encodeInto(text, new Uint8Array(mostBytes));
   // Each byte of a character that the cut splits becomes a `_`.
   const cut = text.slice(0, read) + (read < text.length ? "_".repeat(mostBytes - written) : "");

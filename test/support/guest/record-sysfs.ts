@@ -4,6 +4,7 @@ import { dirname, join, resolve } from "node:path";
 import { run } from "../control-plane/run.ts";
 import { startGuest } from "./guest.ts";
 import { GADGETS, plugPeripherals, WITH_GPU } from "./peripherals.ts";
+import { startUdevd, udevDatabase } from "./udevd.ts";
 
 const FIXTURE = join(import.meta.dirname, "../../fixtures/qemu-peripherals");
 const FOLDERS = [
@@ -14,7 +15,7 @@ const FOLDERS = [
 // Nothing in this guest connects to an API server.
 const NO_API_PORT = 0;
 
-const guest = await startGuest(NO_API_PORT, WITH_GPU);
+const guest = await startGuest(NO_API_PORT, { ...WITH_GPU, programs: { debian: ["udev"] } });
 try {
   await plugPeripherals(guest);
   await guest.exec("modprobe vgem");
@@ -25,6 +26,11 @@ try {
   const reproducible = ["--sort=name", "--mtime=@0", "--owner=0", "--group=0"];
   await run("tar", ["-czf", join(FIXTURE, "sys.tar.gz"), ...reproducible, "-C", guest.share, "sys"]);
   writeFileSync(join(FIXTURE, "lsusb-t.txt"), await guest.exec("lsusb -t"));
+
+  await startUdevd(guest);
+  const recorded = new Set(entries.map(([path]) => `/${dirname(path)}`));
+  const known = (await udevDatabase(guest)).filter(({ DEVPATH }) => recorded.has(DEVPATH));
+  writeFileSync(join(FIXTURE, "udev.jsonl"), known.map((device) => `${JSON.stringify(device)}\n`).join(""));
 } finally {
   await guest.stop();
 }
