@@ -115,13 +115,21 @@ export class Controller implements Output {
     const intended = planShares(input);
 
     // 1. The nodes that the runtime copies into a new container. A device whose nodes fail is not offered.
-    const nodeFailures = nodes.keep(nodesWanted(intended.devices, allocations), sysfs, allocations.isHeld);
+    const wanted = nodesWanted(intended.devices, allocations);
+    const nodeFailures = nodes.keep(wanted, sysfs, allocations.isHeld);
     const achieved = nodeFailures.size > 0 ? planShares({ ...input, nodeFailures }) : intended;
     const plan = { ...achieved, sysfs };
     // 2. Running containers, before anything slower, so that they lose an old number at once.
     const held = new Set(plan.allocations.map(({ id }) => id));
     const isSettling = this.#registry.rescanAt !== undefined;
-    guard.follow({ devices: plan.devices, isHeld: (share) => held.has(share), isSettling });
+    guard.follow({
+      devices: plan.devices,
+      present: wanted.filter(({ key }) => !nodeFailures.has(key)),
+      sysfs,
+      isHeld: (share) => held.has(share),
+      isDeviceHeld: allocations.isHeld,
+      isSettling,
+    });
     // 3. The CDI specs, from which a claim's container may start at any moment.
     claimSpecs?.write(plan);
     // 4. The kubelet, the API server and the log.

@@ -49,7 +49,7 @@ export function openPlugin(options: PluginOptions, calls: SystemCalls, status: S
     api,
     runDir,
     nodes,
-    findNode: () => findNode({ ...options, socketFolder, calls }),
+    findNode: () => findNode({ ...options, socketFolder, calls, status }),
     status,
   });
   // The kubelet's watcher ignores a name that starts with a dot.

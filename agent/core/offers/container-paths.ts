@@ -52,9 +52,9 @@ export function containerPaths(
  * The kernel's name for a file, at which a container should have it too, since programs look that name up in sysfs.
  * A sound card that has a number in the file's fixed paths gets no second one, or ALSA would list the card twice.
  */
-export function kernelNameOf(file: SlottedFile, fixedPaths: readonly string[]): string | undefined {
-  if (file.kind === "usb") return undefined;
-  return fixedPaths.some((path) => CARD_NUMBER.test(path)) ? undefined : file.path;
+export function kernelNameOf(kernelPath: string, fixedPaths: readonly string[]): string | undefined {
+  if (kernelPath.startsWith("/dev/bus/usb/")) return undefined;
+  return fixedPaths.some((path) => CARD_NUMBER.test(path)) ? undefined : kernelPath;
 }
 
 /** The file that an offer's `path` is meant for: one with that name or one like it, one in its folder, or the first. */

@@ -16,6 +16,8 @@ export interface ContainerDevice extends Mount {
   /** A folder of sysfs that disappears when the device is unplugged, and does not come back at a replug. */
   readonly witness?: string;
   readonly permanence: Permanence;
+  /** The key of its device, or the ID of the companion that it belongs to. */
+  readonly owner: string;
   /** A serial port's name in the kernel, such as `/dev/ttyUSB0`. */
   readonly serialName?: string;
 }
@@ -43,13 +45,14 @@ export function containerEdits(
   return {
     devices: placed.flatMap(({ key, file, paths }) => {
       const contents = devices.find((device) => device.key === key)?.contents;
-      const owner = file.companion ?? contents;
+      const source = file.companion ?? contents;
       return paths.map((containerPath) => ({
         hostPath: nodes.hostPath(key, file.slot),
         containerPath,
         number: file.number,
-        witness: owner && sysfs && witnessOf(sysfs, owner, file.folder),
-        permanence: owner ? permanenceOf(owner, file) : "removable",
+        witness: source && sysfs && witnessOf(sysfs, source, file.folder),
+        permanence: source ? permanenceOf(source, file) : "removable",
+        owner: file.companion?.id ?? key,
         serialName: file.kind === "serial" ? file.path : undefined,
       }));
     }),

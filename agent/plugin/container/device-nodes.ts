@@ -12,6 +12,7 @@ import type { SystemCalls } from "./system-calls.ts";
 export interface NodesWanted {
   readonly key: string;
   readonly contents: DeviceContents;
+  readonly interfaces?: readonly number[];
   readonly files: readonly SlottedFile[];
 }
 
@@ -23,8 +24,8 @@ export interface DeviceLink {
   readonly permanence: Permanence;
   /** `/dev/ttyUSB0` */
   readonly kernelPath: string;
-  /** The paths at which a container also has the file during this plug. */
-  readonly names: readonly string[];
+  /** Such as `/dev/v4l/by-id/NAME`. The guard adds them. */
+  readonly udevLinks?: readonly string[];
 }
 
 /**
@@ -56,7 +57,7 @@ export const NO_DEVICE = "c0:1";
  */
 export function nodesWanted(devices: readonly OfferedDevice[], allocations: Allocations): NodesWanted[] {
   return devices.flatMap((device) => {
-    const { key, contents, problem } = device;
+    const { key, contents, interfaces, problem } = device;
     if (problem || !contents) return [];
     const held = allocations.ofDevice(key);
     const all = [...device.files, ...held.flatMap(({ slots }) => filesHeld(device, slots))];
@@ -67,7 +68,7 @@ export function nodesWanted(devices: readonly OfferedDevice[], allocations: Allo
     const standIns = lost.map(
       (slot): SlottedFile => ({ kind: "other", slot, number: NO_DEVICE, folder: "", path: "" }),
     );
-    return [{ key, contents, files: [...files, ...standIns] }];
+    return [{ key, contents, interfaces, files: [...files, ...standIns] }];
   });
 }
 
@@ -145,7 +146,6 @@ export class DeviceNodes {
           passage,
           permanence: permanenceOf(owner, file),
           kernelPath: path,
-          names: file.kind === "usb" ? [] : [path],
         });
       }
       const node = this.#node(number);

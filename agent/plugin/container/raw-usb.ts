@@ -62,7 +62,7 @@ export class RawUsbFolders {
   keep(devices: readonly RawUsbDevice[], sysfs: Sysfs, isHeld: (key: string) => boolean): void {
     this.#staged.clear();
     const keyAt = new Map(devices.map(({ key, path }) => [path.slice(`${DEV_BUS_USB}/`.length), key]));
-    if (devices.length === 0 && !existsSync(this.#root)) return;
+    if (devices.length === 0 && !existsSync(`${this.#root}/buses`)) return;
 
     for (const folder of ["buses", "refused", "allowed"]) makePublicFolder(`${this.#root}/${folder}`);
     const keys = new Set(keyAt.values());

@@ -2,6 +2,7 @@
 import { readFileSync, readlinkSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { basename } from "node:path";
 import { Loop } from "../../core/daemon/loop.ts";
+import type { Sysfs } from "../../core/devices/sysfs.ts";
 import { Backoff } from "../../core/kube/backoff.ts";
 import type { Status } from "../../core/telemetry/status.ts";
 import { messageOf } from "../../core/text/errors.ts";
@@ -9,6 +10,8 @@ import { keyOfShare, type PluginApi } from "../allocation/allocations.ts";
 import type { ContainerDevice, ContainerEdits, Mount } from "../container/container-edits.ts";
 import type { DeviceLink, DeviceNodes } from "../container/device-nodes.ts";
 import type { OfferedDevice } from "../discovery/device-registry.ts";
+import type { PresentDevice } from "../udev/udev.ts";
+import { threadsOf } from "./cgroups.ts";
 import { type Container, Holders } from "./holders.ts";
 import type { PodNode } from "./pod-node.ts";
 
@@ -23,7 +26,11 @@ export interface GuardParts {
 
 export interface Offered {
   readonly devices: readonly OfferedDevice[];
+  /** Those that have their nodes. */
+  readonly present: readonly PresentDevice[];
+  readonly sysfs: Sysfs;
   readonly isHeld: (share: string) => boolean;
+  readonly isDeviceHeld: (key: string) => boolean;
   /** A device has arrived that has not been recognised yet. */
   readonly isSettling: boolean;
 }
@@ -85,15 +92,19 @@ export class Guard {
   /** Runs as soon as the plugin's own nodes have changed, so that an old number is taken back at once. */
   follow(offered: Offered): void {
     this.#offered = offered;
-    const holders = this.#attached?.holders.all;
-    if (holders) {
-      const hasChanged = this.#attempt("read the devices' links", () => this.#updateLinks());
-      if (hasChanged || !this.containers || holders.some(({ suspects }) => suspects.length > 0)) {
+    if (this.#attached) {
+      const { node, holders } = this.#attached;
+      // The kubelet does not list every holder.
+      const running = new Set(holders.all.flatMap(({ shares }) => shares.map(keyOfShare)));
+      node.udev.keep(offered.present, offered.sysfs, (key) => offered.isDeviceHeld(key) || running.has(key));
+      const hasChanged = this.#attempt("read the devices' links", () => this.#updateLinks(node));
+      if (hasChanged || !this.containers || holders.all.some(({ suspects }) => suspects.length > 0)) {
         this.#pass();
         this.#wake();
       }
     }
     this.#attempt("open the addresses of raw USB", () => this.parts.nodes.rawUsb.openAddresses());
+    this.#announce();
   }
 
   /** Adds what lets the guard find the container. It throws rather than let one start that could not be found. */
@@ -104,6 +115,9 @@ export class Guard {
     if (!node) return edits;
     const kernelNames = this.#kernelNames(edits.devices);
     const mounts = [...edits.mounts, ...node.markers.mountsFor(shares, edits.devices, kernelNames)];
+    // A pod with a user namespace cannot mount from /run before Linux 6.3, and a device such as `tun` needs no record.
+    const owners = edits.devices.filter(({ permanence }) => permanence !== "permanent").map(({ owner }) => owner);
+    if (owners.length > 0) mounts.push(...node.udev.mountsFor(owners));
     const isRemovable = edits.devices.some(({ permanence }) => permanence === "removable");
     if (this.parts.api === "dra" && isRemovable) mounts.push(whilePluginRuns());
     return { devices: [...edits.devices, ...kernelNames], mounts };
@@ -150,6 +164,7 @@ export class Guard {
     // However many events come, they cost one pass for each gap.
     if (performance.now() < this.#lastPassAt + MIN_GAP_MS) return this.#lastPassAt + MIN_GAP_MS;
     const isDone = this.#pass();
+    this.#announce();
     const now = performance.now();
     const age = now - this.#lastEventAt;
     const settling = age < SETTLE_MS || holders.isAnyStarting ? now + Math.max(MIN_GAP_MS, age / 2) : undefined;
@@ -189,6 +204,21 @@ export class Guard {
     return !!isWatching && !holders.unread && !holders.all.some(({ ending }) => ending);
   }
 
+  /** Comes after a pass and the addresses of raw USB, since some programs try only once to open what is announced. */
+  #announce(): void {
+    if (!this.#attached) return;
+    const { node, holders } = this.#attached;
+    const withFiles = holders.all.filter(({ files }) => files.length > 0);
+    node.udev.announce(
+      withFiles.map(({ cgroup, files, notFollowed, ending }) => ({
+        id: basename(cgroup),
+        findPid: () => threadsOf(cgroup)[0],
+        files: files.map(({ name }) => name),
+        renewed: !notFollowed && !ending,
+      })),
+    );
+  }
+
   #report(node: PodNode, holders: Holders): void {
     const warnings: string[] = [];
     const containers = holders.all.map((container): RunningContainer => {
@@ -216,13 +246,13 @@ export class Guard {
    * device from a running container. So a file keeps its last link until the kernel removes the witness.
    * Returns whether any link has changed.
    */
-  #updateLinks(): boolean {
+  #updateLinks({ udev }: PodNode): boolean {
     const offered = this.parts.nodes.links;
     const links = new Map<string, SeenLink>();
     for (const [name, link] of new Map<string, DeviceLink>([...this.#links, ...offered])) {
       const inode = statSync(link.witness, { throwIfNoEntry: false })?.ino;
       const isSamePlug = offered.has(name) || inode === this.#links.get(name)?.inode;
-      if (inode !== undefined && isSamePlug) links.set(name, { ...link, inode });
+      if (inode !== undefined && isSamePlug) links.set(name, { ...link, inode, udevLinks: udev.linksOf(name) });
     }
     const hasChanged = JSON.stringify([...links]) !== JSON.stringify([...this.#links]);
     this.#links = links;

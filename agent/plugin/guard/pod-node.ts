@@ -1,7 +1,11 @@
 // Finds out what this node lets the guard do, and joins the parts that do it.
 import { existsSync, readFileSync, readlinkSync, statfsSync } from "node:fs";
+import type { Status } from "../../core/telemetry/status.ts";
 import { messageOf } from "../../core/text/errors.ts";
+import { labelForContainers } from "../container/selinux.ts";
 import type { SystemCalls } from "../container/system-calls.ts";
+import { bindNetworks } from "../udev/broadcast.ts";
+import { Udev } from "../udev/udev.ts";
 import { Bpf } from "./bpf.ts";
 import {
   type ContainerCgroup,
@@ -23,6 +27,7 @@ export interface NodeOptions {
   readonly cgroupDir: string;
   readonly bpfDir: string;
   readonly calls: SystemCalls;
+  readonly status: Pick<Status, "logOnce">;
 }
 
 const CGROUP2_MAGIC = 0x63677270;
@@ -47,6 +52,7 @@ export function findNode(options: NodeOptions): PodNode | string | undefined {
 /** A machine on which a kubelet runs pods. */
 export class PodNode implements Containers {
   readonly markers: Markers;
+  readonly udev: Udev;
   /** Why no container's files and filter can be changed here. */
   readonly cannotFollow: string | undefined;
   readonly cannotEnd: string | undefined;
@@ -58,12 +64,14 @@ export class PodNode implements Containers {
     private readonly hierarchy: string,
     private readonly options: NodeOptions,
   ) {
-    const { runDir, socketFolder, bpfDir, calls } = options;
+    const { runDir, socketFolder, bpfDir, calls, status } = options;
     this.#kernel = new Kernel(calls.koffi);
     this.#processes = new Processes(this.#kernel);
     this.#filters = new Filters(new Bpf(this.#kernel), `${bpfDir}/hwlabel`);
     // The kubelet's watcher ignores a name that starts with a dot.
     this.markers = new Markers(`${socketFolder}/.holders`, runDir, mountsOf("self"));
+    this.udev = new Udev(`${runDir}/udev`, bindNetworks(calls.koffi), status);
+    labelForContainers([`${runDir}/udev`, `${runDir}/raw-usb`], calls.koffi);
 
     this.cannotFollow = failureOf("the plugin cannot change a container's devices", () => {
       if (statfsSync(hierarchy).type !== CGROUP2_MAGIC) throw new Error("the node has cgroup v1");

@@ -108,6 +108,7 @@ export class Udev {
       }
     }
     try {
+      // These come last, so that a file that is offered anew under another key keeps its holder's record.
       for (const [key, { owners, entries }] of this.#described) {
         if (described.has(key) || !isHeld(key)) continue;
         const remaining = entries.filter(({ device, inode }) => inodeOf(sysfs, device.folder) === inode);
@@ -115,7 +116,7 @@ export class Udev {
       }
       if (JSON.stringify([...described]) !== JSON.stringify([...this.#described])) this.#isSaved = false;
       this.#described = described;
-      this.#database.write(recordsByOwner(described, isHeld));
+      this.#database.write(recordsByOwner(described));
     } catch (error) {
       problems.push(`cannot write udev's records: ${messageOf(error)}`);
     }
@@ -232,14 +233,9 @@ function partsOf(sysfs: Sysfs, { key, contents, interfaces, files }: PresentDevi
   return [...parts.values()];
 }
 
-function recordsByOwner(
-  described: ReadonlyMap<string, Described>,
-  isHeld: (key: string) => boolean,
-): Map<string, Map<string, string>> {
+function recordsByOwner(described: ReadonlyMap<string, Described>): Map<string, Map<string, string>> {
   const byOwner = new Map<string, Map<string, string>>();
-  // Two offers may cover one file, and then the one that is held must come later.
-  const heldLast = [...described].sort(([a], [b]) => Number(isHeld(a)) - Number(isHeld(b)));
-  for (const [, { owners, entries }] of heldLast) {
+  for (const { owners, entries } of described.values()) {
     for (const owner of owners) byOwner.set(owner, byOwner.get(owner) ?? new Map());
     // The plugin does not read disks, and a record that names no file system tells a program that the disk is blank.
     for (const { owner, device } of entries.filter((entry) => entry.device.subsystem !== "block"))

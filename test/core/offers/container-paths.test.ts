@@ -43,7 +43,7 @@ test.each([0, 2])("a `path` gives all files of the kernel's sound card %i its nu
   expect(placed.map(({ paths }) => paths)).toEqual([["/dev/snd/controlC0"], ["/dev/snd/pcmC0D0c"], ["/dev/snd/timer"]]);
   for (const { file, paths, lastingPaths } of placed.slice(0, 2)) {
     expect(lastingPaths).toEqual(paths);
-    expect(kernelNameOf(file, paths)).toBeUndefined();
+    expect(kernelNameOf(file.path, paths)).toBeUndefined();
   }
 });
 

@@ -10,7 +10,7 @@ const realKernel = new Kernel(koffi);
 
 const stick = (name: string, tty?: number, paths = [`/dev/hwlabel/${name}`]) => {
   const kernelPath = `/dev/ttyUSB${tty}`;
-  const link = { number: `c188:${tty}`, passage: "/sys/plug", kernelPath, names: [kernelPath] };
+  const link = { number: `c188:${tty}`, passage: "/sys/plug", kernelPath };
   return { name, paths, link: tty === undefined ? undefined : link };
 };
 
@@ -55,6 +55,22 @@ test("two sticks that swap numbers keep their paths, and swap the kernel's names
     ttyUSB1: "/sys/plug/dev/hwlabel/.nodes/a/ttyUSB1",
     ttyUSB0: "/sys/plug/dev/hwlabel/.nodes/b/ttyUSB0",
   });
+});
+
+test("a file is also at udev's links, but a sound card gets no second number, and raw USB no address", () => {
+  const link = (kernelPath: string, udevLinks: string[]) => ({
+    number: "c1:1",
+    passage: "/sys",
+    kernelPath,
+    udevLinks,
+  });
+  const files = [
+    { name: "camera", paths: ["/dev/video0"], link: link("/dev/video1", ["/dev/v4l/by-id/camera"]) },
+    { name: "card", paths: ["/dev/snd/controlC0"], link: link("/dev/snd/controlC1", ["/dev/snd/by-id/card"]) },
+    { name: "raw", paths: ["/dev/hwlabel/.usb/raw"], link: link("/dev/bus/usb/001/002", []) },
+  ];
+  const names = entriesFor(files, new Set(files.flatMap(({ paths }) => paths))).filter(({ role }) => role === "name");
+  expect(names.map(({ path }) => path)).toEqual(["/dev/video1", "/dev/v4l/by-id/camera", "/dev/snd/by-id/card"]);
 });
 
 test("while a device is away it has no node and no kernel's name, and its paths refuse", () => {

@@ -92,7 +92,6 @@ function createNode() {
           permanence,
           passage: `/${plugOf.get(name)}`,
           kernelPath: number,
-          names: [],
         });
         const links = new Map([...ttys].map(([name, number]) => [name, linkOf(name, number)]));
         const cgroups = [...containers]
