@@ -23,9 +23,8 @@ spec:
         - name: zigbee2mqtt
           image: ghcr.io/koenkk/zigbee2mqtt:2
           env:
-            - {name: ZIGBEE2MQTT_CONFIG_SERIAL_PORT, value: /dev/hwlabel/zigbee}
-            # Yours may differ: zstack, ember, deconz, zigate or zboss.
-            - {name: ZIGBEE2MQTT_CONFIG_SERIAL_ADAPTER, value: zstack}
+            # Zigbee2MQTT finds the stick, its type and its speed by itself. Without this it would wait at a setup page.
+            - {name: Z2M_ONBOARD_NO_SERVER, value: "1"}
             - {name: ZIGBEE2MQTT_CONFIG_MQTT_SERVER, value: "mqtt://mosquitto"}
           resources:
             limits: {hwlabel/zigbee: 1}

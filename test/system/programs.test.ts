@@ -1,7 +1,7 @@
 import { afterAll, afterEach, beforeAll, expect } from "vitest";
 import { openWithLibusb } from "../support/guest/libusb.ts";
 import { startNode, type TestNode } from "../support/guest/node.ts";
-import { plugPeripherals, WITH_GPU } from "../support/guest/peripherals.ts";
+import { GADGETS, plugPeripherals, WITH_GPU } from "../support/guest/peripherals.ts";
 import { scenario } from "../support/scenario.ts";
 
 const POLL = { timeout: 400_000, interval: 500 };
@@ -10,12 +10,11 @@ const RULES = [
   { name: "camera", extend: true, match: { subsystem: "video4linux", driver: "vivid" } },
   { name: "gpu", match: { pci: "1af4:1050" } },
   { name: "headset", match: { usb: "46f4:0002", serial: "HEADSET1" } },
-  { name: "alsa-timer", match: { subsystem: "sound", name: "timer" } },
 ];
 const OFFERS = [
   ...["ups", "rtl-sdr", "printer", "camera", "zigbee", "zwave", "tun"],
   { name: "gpu", files: ["render"] },
-  { name: "headset", with: ["alsa-timer"] },
+  { name: "headset", path: "/dev/snd/controlC0" },
   "audio",
 ];
 /** Each offer has one pod, of the same name. */
@@ -30,7 +29,7 @@ beforeAll(async () => {
   await node.guest.plug("usb-audio", "headset", { port: "2", serial: "HEADSET1" });
   // Debian lets only root run it.
   await node.guest.exec(`chmod 755 ${CUPS_USB}`);
-  await node.install({ plugin: { enabled: true }, rules: RULES, offer: OFFERS });
+  await node.install({ plugin: {}, rules: RULES, offer: OFFERS });
   for (const name of PODS) await node.pods.create(name, asksFor(name));
 });
 afterAll(() => node?.stop());
@@ -40,7 +39,6 @@ afterEach(async ({ task }) => {
 
 const asksFor = (name: string) => ({ resources: { limits: { [`hwlabel/${name}`]: 1 } } });
 const readUps = () => node.pods.exec("ups", "NUT_STATEPATH=/dev/shm /lib/nut/usbhid-ups -s ups -x port=auto -d 1");
-const oneSecondOfSilence = (device: string) => `aplay -D ${device} -f dat -d 1 /dev/zero`;
 
 /** The kernel's names of the devices that a pod has nodes for, besides those that every container has. */
 async function devicesIn(pod: string) {
@@ -68,7 +66,7 @@ scenario("real programs open their devices in restricted pods", async (step) => 
       zwave: ["ttyUSB0"],
       tun: ["net/tun"],
       gpu: ["dri/renderD128"],
-      audio: ["snd/controlC0", "snd/pcmC0D0p"],
+      audio: ["snd/controlC0", "snd/pcmC0D0p", "snd/timer"],
       headset: ["snd/controlC1", "snd/pcmC1D0p", "snd/timer"],
     });
   });
@@ -107,14 +105,11 @@ scenario("real programs open their devices in restricted pods", async (step) => 
     expect(Number(await node.pods.exec("camera", "wc -c </dev/shm/frame"))).toBe(320 * 180 * 2);
   });
 
-  await step("aplay plays on its own sound card, and finds no other", async () => {
-    expect((await node.pods.exec("audio", "aplay -l")).match(/^card \d/gm)).toEqual(["card 0"]);
-    expect(await node.pods.exec("audio", oneSecondOfSilence("plughw:0"))).toContain("Playing raw data");
-  });
-
-  await step("ALSA's mixer plays only where the offer comes with its timer", async () => {
-    expect(await node.pods.exec("headset", oneSecondOfSilence("dmix:1"))).toContain("Playing raw data");
-    await expect(node.pods.exec("audio", oneSecondOfSilence("dmix:0"))).rejects.toThrow("unable to open timer");
+  await step("plain aplay plays on its own sound card, which a path makes the first, and finds no other", async () => {
+    for (const pod of ["audio", "headset"]) {
+      expect((await node.pods.exec(pod, "aplay -l")).match(/^card \d/gm)).toEqual(["card 0"]);
+      expect(await node.pods.exec(pod, "aplay -f dat -d 1 /dev/zero")).toContain("Playing raw data");
+    }
   });
 
   await step("libdrm opens the render node, and the console's framebuffer is not there", async () => {
@@ -143,5 +138,30 @@ scenario("real programs open their devices in restricted pods", async (step) => 
     const container = { ...asksFor("printer"), securityContext: { privileged: true } };
     await node.pods.create("privileged", container, { securityContext: { runAsUser: 0 } });
     expect((await openWithLibusb(node, "privileged")).opened).toEqual(["03f0:002a PRINTER1"]);
+  });
+
+  // This comes last, since it unplugs every gadget.
+  await step("NUT's running driver reads the UPS again after a replug in which another takes its address", async () => {
+    const { guest, pods } = node;
+    const container = await pods.running("ups");
+    const nut = (script: string) => pods.exec("ups", `export NUT_CONFPATH=/dev/shm NUT_STATEPATH=/dev/shm\n${script}`);
+    const serial = () => nut("upsc ups@127.0.0.1 device.serial 2>&1 || true");
+    await nut(`
+      cd /dev/shm
+      printf '[ups]\\ndriver = usbhid-ups\\nport = auto\\n' >ups.conf
+      echo 'LISTEN 127.0.0.1' >upsd.conf
+      touch upsd.users
+      /lib/nut/usbhid-ups -a ups -F >driver.log 2>&1 &
+      /lib/nut/upsd -F >server.log 2>&1 &`);
+    await expect.poll(serial, POLL).toMatch(/^UPS1$/m);
+
+    await guest.gadgets.restartBuses();
+    await guest.gadgets.plug("other-ups", { ...GADGETS.ups, serial: "UPS2", port: 0 });
+    expect(await guest.exec("cat /sys/bus/usb/devices/5-1/devnum /sys/bus/usb/devices/5-1/serial")).toBe("2\nUPS2\n");
+    await expect.poll(serial, POLL).toContain("Data stale");
+
+    await guest.gadgets.replug("ups", { port: 1 });
+    await expect.poll(serial, POLL).toMatch(/^UPS1$/m);
+    expect(await pods.running("ups")).toBe(container);
   });
 });

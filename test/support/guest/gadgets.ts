@@ -97,6 +97,12 @@ export function controlGadgets(exec: (script: string) => Promise<string>) {
       return (await exec(disconnect(name, before) + connect(name, after))).trim();
     },
 
+    /** Unplugs every gadget, and makes their buses anew. The kernel then gives out their USB addresses from the first. */
+    async restartBuses() {
+      const disconnectAll = [...gadgets].map(([name, gadget]) => disconnect(name, gadget)).join("");
+      await exec(`${disconnectAll}\nrmmod dummy_hcd; modprobe dummy_hcd num=${PORTS}`);
+    },
+
     /** All that has been written to the serial port at `index` of its `functions`, over all its plugs. */
     received: (name: string, index = 0) => exec(`cat /run/gadgets/${name}.${index}`),
   };
