@@ -1,0 +1,106 @@
+/**
+ * How soon a program has its device again after a plug: in a restricted pod, against the same program on the node, in
+ * one QEMU guest that runs udevd. Each has a stick of its own, and they take turns. The times run from QEMU's plug, so
+ * both include the kernel's enumeration, and the plugin and udevd are at work in both.
+ */
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { showProgress } from "../support/control-plane/cache.ts";
+import { installProduct } from "../support/guest/agent.ts";
+import type { Guest } from "../support/guest/guest.ts";
+import { startNode, type TestNode } from "../support/guest/node.ts";
+import { TIMEOUT_MS } from "../support/guest/pods.ts";
+import { startUdevd } from "../support/guest/udevd.ts";
+import { type Benchmark, median, ratioFigure } from "./figure.ts";
+
+const PLUGS = 20;
+// The plugin scans once more 1.5 s after a kernel event. That would fall into the next turn.
+const REST_MS = 1700;
+const SIDES = ["pod", "node"] as const;
+type Side = (typeof SIDES)[number];
+
+const APP = "/usr/bin/await-stick.cjs";
+const pathOf = (side: Side) => `/dev/serial/by-id/usb-QEMU_QEMU_USB_SERIAL_${side}-if00-port0`;
+const plug = (guest: Guest, side: Side) => guest.plug("usb-serial", side, { port: "1", serial: side });
+const hear = (guest: Guest, line: string) => guest.stream.next(line, (heard) => heard === line, TIMEOUT_MS);
+
+async function startApps(node: TestNode) {
+  const { guest, pods } = node;
+  await installProduct(guest);
+  const source = readFileSync(join(import.meta.dirname, "../support/guest/files/await-stick.cjs"), "utf8");
+  await guest.exec(`cp ${await guest.writeFile("app", source)} ${APP}`);
+  await startUdevd(guest);
+  await plug(guest, "pod");
+  await node.install({
+    rules: [{ name: "meter", match: { usb: "0403:6001", serial: "pod" } }],
+    offer: [{ name: "meter", files: ["serial", "usb"] }],
+    plugin: {},
+  });
+  await pods.create("app", { resources: { limits: { "hwlabel/meter": 1 } } });
+
+  const command = (side: Side) => `env NODE_PATH=/app/node_modules node ${APP} ${side} ${pathOf(side)}`;
+  const runc = `runc --root /run/containerd/runc/k8s.io exec --detach ${await pods.running("app")}`;
+  const opened = Promise.all(SIDES.map((side) => hear(guest, `${side} opened`)));
+  // The port can be opened only once, so the two share it.
+  await guest.exec(`exec >/dev/stream 2>&1; ${runc} ${command("pod")}; ${command("node")} &`);
+  await opened;
+}
+
+/** Each look is a read of a small file on this machine, so it can be frequent. */
+async function nextByte(guest: Guest, side: Side) {
+  const before = guest.received(side);
+  const deadline = performance.now() + TIMEOUT_MS;
+  while (guest.received(side) === before) {
+    if (performance.now() > deadline) throw new Error(`timed out waiting for a byte at the ${side}'s stick`);
+    await sleep(2);
+  }
+  return performance.now();
+}
+
+async function timePlug(guest: Guest, side: Side) {
+  const opened = hear(guest, `${side} opened`);
+  await plug(guest, side);
+  const began = performance.now();
+  const [{ at: openedAt }, writtenAt] = await Promise.all([opened, nextByte(guest, side)]);
+  return { libusb: openedAt - began, serial: writtenAt - began };
+}
+
+async function unplug(guest: Guest, side: Side) {
+  await Promise.all([hear(guest, `${side} lost`), guest.unplug(side)]);
+  await sleep(REST_MS);
+}
+
+const measure: Benchmark = async () => {
+  const node = await startNode({ programs: { debian: ["udev"] } });
+  try {
+    await startApps(node);
+    await unplug(node.guest, "pod");
+    const times = { pod: [], node: [] };
+    for (let round = 0; round < PLUGS; round++) {
+      for (const side of SIDES) {
+        times[side].push(await timePlug(node.guest, side));
+        await unplug(node.guest, side);
+      }
+    }
+    const figure = (what: string, app: "libusb" | "serial") => {
+      const [inPod, onNode] = SIDES.map((side) => times[side].map((time) => time[app]));
+      showProgress(`${app}: ${inPod.map(Math.round)} ms in the pod, and ${onNode.map(Math.round)} ms on the node`);
+      return ratioFigure(
+        `plug to ${what} in a pod, median of ${PLUGS}; on the node`,
+        "ms",
+        median(inPod),
+        median(onNode),
+        1.5,
+      );
+    };
+    return [
+      figure("a kept libusb context's opening the device", "libusb"),
+      figure("a serial app's next byte", "serial"),
+    ];
+  } finally {
+    await node.stop();
+  }
+};
+
+export default measure;
