@@ -54,7 +54,7 @@ export function placeClaimed({ device, slots, paths }: ClaimedDevice, reserved: 
   return given.map((file) => {
     const lasting = paths[file.slot] ?? [];
     // The guard gives a serial port its name, under either API.
-    const kernelName = file.kind === "serial" ? undefined : kernelNameOf(file, lasting);
+    const kernelName = file.kind === "serial" ? undefined : kernelNameOf(file.path, lasting);
     const all = kernelName && !reserved.has(kernelName) ? [...lasting, kernelName] : lasting;
     return { key: device.key, file, paths: all.length > 0 ? all : [`/dev/hwlabel/${device.key}-${file.slot}`] };
   });
