@@ -93,6 +93,11 @@ export async function startKubelet(
   for (const [name, content] of Object.entries(files)) {
     await guest.exec(`cp ${await guest.writeFile("setting", content)} /etc/${name}`);
   }
+  if (systemd) {
+    // It comes before the real program in the PATH.
+    const wrapper = readFileSync(join(import.meta.dirname, "files/crun-bookworm"), "utf8");
+    await guest.exec(`install ${await guest.writeFile("setting", wrapper)} /usr/sbin/crun-bookworm`);
+  }
   await guest.exec(START_CONTAINERD);
   for (const archive of [await buildSleeper(guest), ...images]) await importImage(guest, archive);
   const start = () => guest.exec(startKubeletWith(featureGates), 300_000);
