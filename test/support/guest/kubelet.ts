@@ -96,7 +96,8 @@ export async function startKubelet(
   if (systemd) {
     // It comes before the real program in the PATH.
     const wrapper = readFileSync(join(import.meta.dirname, "files/crun-bookworm"), "utf8");
-    await guest.exec(`install ${await guest.writeFile("setting", wrapper)} /usr/sbin/crun-bookworm`);
+    await guest.exec(`cp ${await guest.writeFile("setting", wrapper)} /usr/sbin/crun-bookworm`);
+    await guest.exec("chmod 755 /usr/sbin/crun-bookworm");
   }
   await guest.exec(START_CONTAINERD);
   for (const archive of [await buildSleeper(guest), ...images]) await importImage(guest, archive);
