@@ -25,6 +25,8 @@ const rig = useReplugRig({ systemd: true, featureGates: "DRAExtendedResource=tru
 let sources: ReturnType<typeof stateDir>;
 
 beforeAll(async () => {
+  // liveReplug did not work on a hardened kernel.
+  await rig.guest.exec("sysctl -w net.core.bpf_jit_harden=0 kernel.kptr_restrict=0");
   sources = stateDir("hwlabel-release-");
   for (const tag of new Set(EARLIER.map(({ tag }) => tag))) {
     mkdirSync(join(sources.path, tag));
