@@ -238,7 +238,8 @@ export class Guard {
     this.parts.status.logOnce("guard containers", "warn", warnings);
     if (JSON.stringify(containers) === JSON.stringify(this.containers)) return;
     this.containers = containers;
-    queueMicrotask(() => this.#controls?.signal.aborted || this.#controls?.onChange());
+    // The controller may be the caller, in the middle of applying a plan.
+    queueMicrotask(() => this.#controls?.onChange());
   }
 
   /**

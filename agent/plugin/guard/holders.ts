@@ -228,7 +228,7 @@ function noteNumbers(holder: Container, links: Pass["links"]): void {
   const current = holder.files.map(({ name }) => links.get(name)?.number).filter((number) => number !== undefined);
   const lost = holder.numbers.filter((number) => !current.includes(number));
   holder.suspects = union(holder.suspects, lost);
-  holder.numbers = union(current, []);
+  holder.numbers = [...new Set(current)];
 }
 
 function givenNumbers(files: readonly HeldFile[]): string[] {

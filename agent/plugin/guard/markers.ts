@@ -61,6 +61,8 @@ export interface MountEntry {
 }
 
 const HELD = "/dev/hwlabel/.held";
+// One alone is no proof: a volume may replace /sys, and runc protects /proc/sys only after it has changed the root.
+const READ_ONLY_UNLESS_PRIVILEGED = ["/sys", "/sys/fs/cgroup", "/proc/sys"];
 
 export class Markers {
   readonly #records: Pick<MountEntry, "fileSystem" | "source">;
@@ -160,8 +162,9 @@ export class Markers {
       shares,
       files,
       dev: dev?.fileSystem ?? "",
-      // Only for a privileged container does a runtime leave both of these writable.
-      isPrivileged: !!sys?.isWritable && !at("/proc/sys"),
+      isPrivileged: !mounts.some(
+        ({ target, isWritable }) => !isWritable && READ_ONLY_UNLESS_PRIVILEGED.includes(target),
+      ),
       problem: files.length > 0 ? findProblem() : undefined,
     };
   }

@@ -69,11 +69,12 @@ test("a container is not judged before the runtime has changed its root, nor by 
   expect(markers.identify(parseMountTable(holder), podOf(recorded("imitator")), () => [])).toBeUndefined();
 });
 
-test("a writable /sys alone does not pass for privileged", () => {
+test("a writable volume at /sys does not pass for privileged, even before the runtime has protected /proc", () => {
   const { holder, identify } = create();
   const writable = holder.replace(" /sys ro,", " /sys rw,");
   expect(identify(writable).isPrivileged).toBe(false);
-  expect(identify(writable.replace(/^.* \/proc\/.*\n/gm, "")).isPrivileged).toBe(true);
+  expect(identify(writable.replace(/^.* \/proc\/.*\n/gm, "")).isPrivileged).toBe(false);
+  expect(identify(recorded("privileged")).isPrivileged).toBe(true);
 });
 
 test("a volume at /dev or /sys keeps a holder from being followed", () => {
