@@ -93,6 +93,7 @@ describe("the plugin's pod", () => {
     [{}, false],
     [{ offer: ["zigbee"] }, true],
     [{ offer: ["zigbee"], plugin: null }, true],
+    [{ offer: ["zigbee"], plugin: { enabled: null } }, true],
     [{ deviceRules: "offers" }, true],
     [{ deviceRules: "names" }, false],
     [{ plugin: { enabled: true } }, true],
