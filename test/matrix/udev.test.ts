@@ -175,10 +175,11 @@ scenario("unmodified programs find their devices, and find them again after a re
       await guest.exec("until [ -e /dev/snd/controlC0 ]; do usleep 100000; done");
       await guest.plug("usb-audio", "speaker", { port: "6", serial: "OWN" });
     });
-    const whilePlaying = "until grep -l RUNNING /proc/asound/card*/pcm0p/sub0/status; do usleep 100000; done";
-    await inLab("aplay -f dat /dev/zero >/dev/shm/aplay 2>&1 & echo $! >/dev/shm/aplay.pid");
-    expect(await guest.exec(whilePlaying)).toBe("/proc/asound/card1/pcm0p/sub0/status\n");
-    await inLab("kill $(cat /dev/shm/aplay.pid)");
+    const running = "grep -l RUNNING /proc/asound/card*/pcm0p/sub0/status >>/run/playing";
+    await guest.exec(`while :; do ${running} || true; usleep 300000; done >/dev/null 2>&1 & echo $! >/run/watcher`);
+    const played = await inLab("aplay -f dat -d 2 /dev/zero").finally(() => guest.exec("kill $(cat /run/watcher)"));
+    expect(played).toContain("Playing raw data");
+    expect(await guest.exec("sort -u /run/playing")).toBe("/proc/asound/card1/pcm0p/sub0/status\n");
     expect((await inLab("aplay -l")).match(/^card \d/gm)).toHaveLength(1);
   });
 
@@ -187,7 +188,7 @@ scenario("unmodified programs find their devices, and find them again after a re
       await guest.exec("rmmod vivid");
       // The receiver's swradio0 takes the number 81:0.
       await guest.gadgets.plug("rtl-sdr", GADGETS["rtl-sdr"]);
-      await guest.exec("until [ -e /sys/dev/char/81:0 ]; do usleep 100000; done");
+      await expect.poll(() => guest.exec("cat /sys/dev/char/81:0/uevent"), POLL).toContain("swradio0");
       await guest.exec("modprobe vivid node_types=0x1 vid_cap_nr=1");
     });
     // No maintainer script has chosen a BLAS.
