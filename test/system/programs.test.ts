@@ -105,13 +105,6 @@ scenario("real programs open their devices in restricted pods", async (step) => 
     expect(Number(await node.pods.exec("camera", "wc -c </dev/shm/frame"))).toBe(320 * 180 * 2);
   });
 
-  await step("plain aplay plays on its own sound card, which a path makes the first, and finds no other", async () => {
-    for (const pod of ["audio", "headset"]) {
-      expect((await node.pods.exec(pod, "aplay -l")).match(/^card \d/gm)).toEqual(["card 0"]);
-      expect(await node.pods.exec(pod, "aplay -f dat -d 1 /dev/zero")).toContain("Playing raw data");
-    }
-  });
-
   await step("libdrm opens the render node, and the console's framebuffer is not there", async () => {
     const output = await node.pods.exec("gpu", "drmdevice");
     expect(output).toContain("Retrieving device info, for node /dev/dri/renderD128");
@@ -140,7 +133,7 @@ scenario("real programs open their devices in restricted pods", async (step) => 
     expect((await openWithLibusb(node, "privileged")).opened).toEqual(["03f0:002a PRINTER1"]);
   });
 
-  // This comes last, since it unplugs every gadget.
+  // This unplugs every gadget, so no later step has one.
   await step("NUT's running driver reads the UPS again after a replug in which another takes its address", async () => {
     const { guest, pods } = node;
     const container = await pods.running("ups");
@@ -163,5 +156,12 @@ scenario("real programs open their devices in restricted pods", async (step) => 
     await guest.gadgets.replug("ups", { port: 1 });
     await expect.poll(serial, POLL).toMatch(/^UPS1$/m);
     expect(await pods.running("ups")).toBe(container);
+  });
+
+  await step("plain aplay plays on its own sound card, which a path makes the first, and finds no other", async () => {
+    for (const pod of ["audio", "headset"]) {
+      expect((await node.pods.exec(pod, "aplay -l")).match(/^card \d/gm)).toEqual(["card 0"]);
+      expect(await node.pods.exec(pod, "aplay -f dat -d 1 /dev/zero")).toContain("Playing raw data");
+    }
   });
 });
