@@ -233,6 +233,8 @@ scenario("unmodified programs find their devices, and find them again after a re
     await expectReset("/dev/ttyACM0");
 
     await guest.gadgets.unplug("zigbee");
+    // A tty's number is free only once the app has closed it.
+    await expect.poll(() => guest.exec("ls -l /proc/[0-9]*/fd/ 2>/dev/null || true"), POLL).not.toContain("ttyACM0");
     await guest.gadgets.plug("zigbee-twin", { ...ZBT2, serial: "TWIN" });
     await guest.gadgets.replug("zigbee");
     const tty = await guest.exec("basename /sys/devices/platform/dummy_hcd.1/usb*/*-1/*:1.0/tty/*");

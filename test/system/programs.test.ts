@@ -149,6 +149,8 @@ scenario("real programs open their devices in restricted pods", async (step) => 
     await expect.poll(serial, POLL).toMatch(/^UPS1$/m);
 
     await guest.gadgets.restartBuses();
+    // The guard ends a container that has a number open which another device takes before the plugin has seen it go.
+    await expect.poll(() => nut("cat /run/udev/data/* 2>/dev/null || true"), POLL).toBe("");
     await guest.gadgets.plug("other-ups", { ...GADGETS.ups, serial: "UPS2", port: 0 });
     expect(await guest.exec("cat /sys/bus/usb/devices/5-1/devnum /sys/bus/usb/devices/5-1/serial")).toBe("2\nUPS2\n");
     await expect.poll(serial, POLL).toContain("Data stale");
