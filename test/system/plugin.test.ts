@@ -220,6 +220,7 @@ scenario("the device plugin hands sticks to restricted pods on a real kubelet", 
   await step(
     "a name that is dropped is withdrawn, and its stick stays held while an init container has it",
     async () => {
+      await allocatable("probe", 1);
       const [flash] = consumerSpec({ name: "flash", ...limits({ probe: 1 }) }).containers;
       await node.pods.create("flasher", {}, { initContainers: [flash] });
       const initState = async () => (await node.pods.get("flasher")).status.initContainerStatuses?.[0].state;
