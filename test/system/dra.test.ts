@@ -141,24 +141,6 @@ scenario("claims hand sticks to restricted pods on a real kubelet", async (step)
     expect(await reached("both", "/dev/hwlabel/meter-1")).toEqual(["blank"]);
   });
 
-  await step("a claim with admin access gets a stick that another claim holds", async () => {
-    await node.cluster.kubectl(["label", "namespace", "default", "resource.kubernetes.io/admin-access=true"]);
-    await claimingPod("admin", {
-      admin: request("stick", "meter", bySerial(STICKS.heat.serial), { adminAccess: true }),
-    });
-
-    expect([await reached("admin"), await reached("heat-meter")]).toEqual([["heat"], ["heat"]]);
-  });
-
-  await step("a container does not start with two claims that other pods have prepared at one path", async () => {
-    await podWithClaims("clash", ["admin", "water"]);
-
-    await expect
-      .poll(() => node.pods.events("clash"), POLL)
-      .toContain("/dev/hwlabel/meter/only-one-claim-of-a-container-may-have-this-path");
-    await node.pods.remove("clash", "admin");
-  });
-
   await step(
     "while its stick is away a container does not start and says why; with the tty numbers swapped, it has its own",
     async () => {
@@ -241,6 +223,25 @@ scenario("claims hand sticks to restricted pods on a real kubelet", async (step)
       for (const stick of Object.keys(STICKS)) expect(node.guest.received(stick)).not.toContain("libusb");
     },
   );
+
+  await step("a claim with admin access gets a stick that another claim holds", async () => {
+    await node.cluster.kubectl(["label", "namespace", "default", "resource.kubernetes.io/admin-access=true"]);
+    await claimingPod("admin", {
+      admin: request("stick", "meter", bySerial(STICKS.heat.serial), { adminAccess: true }),
+    });
+
+    expect([await reached("admin"), await reached("heat-meter")]).toEqual([["heat"], ["heat"]]);
+  });
+
+  // This comes just before `both` ends: the kubelet of 1.34 may unprepare its claim `water` when `clash` is deleted.
+  await step("a container does not start with two claims that other pods have prepared at one path", async () => {
+    await podWithClaims("clash", ["admin", "water"]);
+
+    await expect
+      .poll(() => node.pods.events("clash"), POLL)
+      .toContain("/dev/hwlabel/meter/only-one-claim-of-a-container-may-have-this-path");
+    await node.pods.remove("clash", "admin");
+  });
 
   await step("claims that end leave nothing behind", async () => {
     const { metadata } = await node.pods.get("heat-meter");
