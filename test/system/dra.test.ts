@@ -172,9 +172,10 @@ scenario("claims hand sticks to restricted pods on a real kubelet", async (step)
 
         await node.pods.crash("heat-meter");
 
+        // The unplug breaks both the guard's mount and the spec's own, and the runtime names whichever it tries first.
         await expect
           .poll(() => node.pods.events("heat-meter"), POLL)
-          .toMatch(/\/sys\/dev\/char\/.*no such file or directory/);
+          .toMatch(/(\/sys\/dev\/char|\/run\/hwlabel\/devices)\/.*no such file or directory/);
       });
       expect(await reached("heat-meter")).toEqual(["heat"]);
     },
