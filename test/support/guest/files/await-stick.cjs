@@ -22,19 +22,19 @@ function lookWithLibusb() {
   if (handle) close(handle);
 }
 
+/** The write is on a thread, since closing a tty waits for it to drain, and would hold the other app up. */
 function lookAtPath() {
   const exists = fs.existsSync(path);
-  if (exists && !isWritten) fs.writeFileSync(path, "x", { flag: fs.constants.O_WRONLY | fs.constants.O_NOCTTY });
+  if (exists && !isWritten) {
+    fs.writeFile(path, "x", { flag: fs.constants.O_WRONLY | fs.constants.O_NOCTTY }, (error) => {
+      if (error) isWritten = false;
+    });
+  }
   isWritten = exists;
 }
 
 if (init(null) !== 0) throw new Error("libusb_init failed");
-fs.writeSync(1, `${name} ready\n`);
 setInterval(() => {
   lookWithLibusb();
-  try {
-    lookAtPath();
-  } catch {
-    // The stick has just left, or cannot be opened yet.
-  }
+  lookAtPath();
 }, 10);
