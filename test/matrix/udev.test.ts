@@ -166,7 +166,7 @@ scenario("unmodified programs find their devices, and find them again after a re
     expect(opened).toBe("/dev/hidraw3 OWN\n");
   });
 
-  await step("plain aplay plays on its own card, and lists it once", async () => {
+  await step("plain aplay plays on its own card, which is no longer the first", async () => {
     expect(await inLab("aplay -f dat -d 1 /dev/zero")).toContain("Playing raw data");
     await hearing("lab", "change card1", async () => {
       await guest.unplug("speaker");
@@ -180,7 +180,6 @@ scenario("unmodified programs find their devices, and find them again after a re
     const played = await inLab("aplay -f dat -d 2 /dev/zero").finally(() => guest.exec("kill $(cat /run/watcher)"));
     expect(played).toContain("Playing raw data");
     expect(await guest.exec("sort -u /run/playing")).toBe("/proc/asound/card1/pcm0p/sub0/status\n");
-    expect((await inLab("aplay -l")).match(/^card \d/gm)).toHaveLength(1);
   });
 
   await step("ffmpeg records from its camera, by the offer's name, the kernel's and udev's", async () => {

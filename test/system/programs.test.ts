@@ -161,8 +161,11 @@ scenario("real programs open their devices in restricted pods", async (step) => 
   });
 
   await step("plain aplay plays on its own sound card, which a path makes the first, and finds no other", async () => {
-    for (const pod of ["audio", "headset"]) {
-      expect((await node.pods.exec(pod, "aplay -l")).match(/^card \d/gm)).toEqual(["card 0"]);
+    // ALSA's mixer also needs the headset under the kernel's number.
+    for (const [pod, cards] of Object.entries({ audio: ["card 0"], headset: ["card 0", "card 1"] })) {
+      const listed = await node.pods.exec(pod, "aplay -l");
+      expect(listed.match(/^card \d/gm)).toEqual(cards);
+      expect(new Set(listed.match(/(?<=^card \d: )\S+/gm)).size).toBe(1);
       expect(await node.pods.exec(pod, "aplay -f dat -d 1 /dev/zero")).toContain("Playing raw data");
     }
   });

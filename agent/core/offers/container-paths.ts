@@ -48,15 +48,6 @@ export function containerPaths(
   return [...placed, ...place([...shared.values()], { name: offer.name }, offers, ownPaths)];
 }
 
-/**
- * The kernel's name for a file, at which a container should have it too, since programs look that name up in sysfs.
- * A sound card that has a number in the file's fixed paths gets no second one, or ALSA would list the card twice.
- */
-export function kernelNameOf(kernelPath: string, fixedPaths: readonly string[]): string | undefined {
-  if (kernelPath.startsWith("/dev/bus/usb/")) return undefined;
-  return fixedPaths.some((path) => CARD_NUMBER.test(path)) ? undefined : kernelPath;
-}
-
 /** The file that an offer's `path` is meant for: one with that name or one like it, one in its folder, or the first. */
 export function fileForPath(
   path: string,
@@ -106,7 +97,7 @@ function place(
 }
 
 /** One file of a sound card takes the card's number, and so all paths that have it. */
-function isTaken(path: string, taken: readonly string[]): boolean {
+export function isTaken(path: string, taken: readonly string[]): boolean {
   const card = cardNumberOf(path);
   return taken.some((other) => other === path || (card !== undefined && cardNumberOf(other) === card));
 }

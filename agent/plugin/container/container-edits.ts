@@ -18,8 +18,8 @@ export interface ContainerDevice extends Mount {
   readonly permanence: Permanence;
   /** The key of its device, or the ID of the companion that it belongs to. */
   readonly owner: string;
-  /** A serial port's name in the kernel, such as `/dev/ttyUSB0`. */
-  readonly serialName?: string;
+  /** The kernel's name, for a kind of file whose fixed paths may lack it: a serial port's, or a sound card's. */
+  readonly kernelName?: string;
 }
 
 /** What a container gets. The mounts are read-only. */
@@ -53,7 +53,7 @@ export function containerEdits(
         witness: source && sysfs && witnessOf(sysfs, source, file.folder),
         permanence: source ? permanenceOf(source, file) : "removable",
         owner: file.companion?.id ?? key,
-        serialName: file.kind === "serial" ? file.path : undefined,
+        kernelName: file.kind === "serial" || file.kind === "sound" ? file.path : undefined,
       }));
     }),
     mounts: nodes.rawUsb.mountsFor(

@@ -1,7 +1,7 @@
 // Where a claim's containers have its files. The paths are chosen when the claim is prepared, and then never change.
 import type { Offer } from "../../core/config/offer.ts";
 import { groupBy } from "../../core/inventory/fold.ts";
-import { containerPaths, kernelNameOf, type PlacedFile } from "../../core/offers/container-paths.ts";
+import { containerPaths, type PlacedFile } from "../../core/offers/container-paths.ts";
 import type { Allocation } from "../allocation/allocations.ts";
 import { filesHeld, type OfferedDevice } from "../discovery/device-registry.ts";
 import type { Plan } from "../plan.ts";
@@ -53,8 +53,9 @@ export function placeClaimed({ device, slots, paths }: ClaimedDevice, reserved: 
   const given = filesHeld(device, slots).filter(({ slot }) => paths[slot]);
   return given.map((file) => {
     const lasting = paths[file.slot] ?? [];
-    // The guard gives a serial port its name, under either API.
-    const kernelName = file.kind === "serial" ? undefined : kernelNameOf(file.path, lasting);
+    // The guard gives a serial port and a renumbered sound card their names, under either API.
+    const isLeftToGuard = file.kind === "serial" || (file.kind === "sound" && lasting.length > 0);
+    const kernelName = isLeftToGuard || file.kind === "usb" ? undefined : file.path;
     const all = kernelName && !reserved.has(kernelName) ? [...lasting, kernelName] : lasting;
     return { key: device.key, file, paths: all.length > 0 ? all : [`/dev/hwlabel/${device.key}-${file.slot}`] };
   });

@@ -6,7 +6,7 @@
 // and a volume there may hang. So each folder is opened by itself, through neither, and then used by its descriptor.
 import { chmodSync, closeSync, constants, fstatSync, mkdirSync, renameSync, symlinkSync, unlinkSync } from "node:fs";
 import { basename, dirname } from "node:path";
-import { kernelNameOf, rawUsbPath } from "../../core/offers/container-paths.ts";
+import { isTaken, rawUsbPath } from "../../core/offers/container-paths.ts";
 import { codeOf, messageOf } from "../../core/text/errors.ts";
 import { type DeviceLink, NO_DEVICE } from "../container/device-nodes.ts";
 import type { SystemCalls } from "../container/system-calls.ts";
@@ -47,13 +47,12 @@ export function entriesFor(files: readonly ContainerFile[], fixedPaths: Readonly
     // Programs look the last part of a path's real name up in sysfs.
     const node = `${NODES}/${name}/${basename(link.kernelPath)}`;
     const target = link.passage + node;
-    const names = [kernelNameOf(link.kernelPath, paths), ...(link.udevLinks ?? [])].filter(
-      (path) => path !== undefined,
-    );
+    // Raw USB has its address in a folder that all holders share.
+    const names = link.kernelPath.startsWith("/dev/bus/usb/") ? [] : [link.kernelPath, ...(link.udevLinks ?? [])];
     return [
       { role: "node", path: node, number: link.number },
       ...paths.map((path): Entry => ({ role: "fixed", path, target })),
-      ...names.filter((path) => !fixedPaths.has(path)).map((path): Entry => ({ role: "name", path, target })),
+      ...names.filter((path) => !isTaken(path, [...fixedPaths])).map((path): Entry => ({ role: "name", path, target })),
     ];
   });
 }

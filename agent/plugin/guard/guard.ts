@@ -4,6 +4,7 @@ import { basename } from "node:path";
 import { Loop } from "../../core/daemon/loop.ts";
 import type { Sysfs } from "../../core/devices/sysfs.ts";
 import { Backoff } from "../../core/kube/backoff.ts";
+import { isTaken } from "../../core/offers/container-paths.ts";
 import type { Status } from "../../core/telemetry/status.ts";
 import { messageOf } from "../../core/text/errors.ts";
 import { keyOfShare, type PluginApi } from "../allocation/allocations.ts";
@@ -261,19 +262,21 @@ export class Guard {
   }
 
   /**
-   * A serial port's fixed paths do not include the kernel's name, but a program that lists ports at its first
-   * instruction needs it. It is left out if it is an offer's `path`, which the same container may have.
+   * A program that lists serial ports at its first instruction needs the kernel's names. So does ALSA's mixer, which opens
+   * a card again by the number that the kernel reports. A name is left out if it is an offer's `path`, which the same
+   * container may have.
    */
   #kernelNames(devices: readonly ContainerDevice[]): ContainerDevice[] {
-    const offerPaths = (this.#offered?.devices ?? []).map(({ offer }) => offer.path);
-    const taken = new Set([...offerPaths, ...devices.map(({ containerPath }) => containerPath)]);
-    const added: ContainerDevice[] = [];
+    const offerPaths = (this.#offered?.devices ?? [])
+      .map(({ offer }) => offer.path)
+      .filter((path) => path !== undefined);
+    const taken = [...offerPaths, ...devices.map(({ containerPath }) => containerPath)];
+    const added = new Map<string, ContainerDevice>();
     for (const device of devices) {
-      if (!device.serialName || taken.has(device.serialName)) continue;
-      taken.add(device.serialName);
-      added.push({ ...device, containerPath: device.serialName });
+      const { kernelName } = device;
+      if (kernelName && !isTaken(kernelName, taken)) added.set(kernelName, { ...device, containerPath: kernelName });
     }
-    return added;
+    return [...added.values()];
   }
 
   /** Without it, the containers' mount tables still say what each was given. */

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { containerPaths, kernelNameOf } from "../../../agent/core/offers/container-paths.ts";
+import { containerPaths } from "../../../agent/core/offers/container-paths.ts";
 import * as layouts from "../../plugin/layouts.ts";
 import { file, type Machine, serialPort } from "../../plugin/machine.ts";
 import { machineWith, offeredOn, offering, offersOn, plug } from "./offers-on.ts";
@@ -41,10 +41,7 @@ test.each([0, 2])("a `path` gives all files of the kernel's sound card %i its nu
   const { offers, devices } = await offeredOn(root, "offer: [{name: audio, path: /dev/snd/controlC0}]");
   const placed = containerPaths(offers[0], devices, offers);
   expect(placed.map(({ paths }) => paths)).toEqual([["/dev/snd/controlC0"], ["/dev/snd/pcmC0D0c"], ["/dev/snd/timer"]]);
-  for (const { file, paths, lastingPaths } of placed.slice(0, 2)) {
-    expect(lastingPaths).toEqual(paths);
-    expect(kernelNameOf(file.path, paths)).toBeUndefined();
-  }
+  for (const { paths, lastingPaths } of placed.slice(0, 2)) expect(lastingPaths).toEqual(paths);
 });
 
 test("no file of a device is ever lost to another's name", async () => {

@@ -57,7 +57,7 @@ test("two sticks that swap numbers keep their paths, and swap the kernel's names
   });
 });
 
-test("a file is also at udev's links, but a sound card gets no second number, and raw USB no address", () => {
+test("a file is also at udev's links, but not at a sound card's number that another has, nor at a USB address", () => {
   const link = (kernelPath: string, udevLinks: string[]) => ({
     number: "c1:1",
     passage: "/sys",
@@ -67,10 +67,16 @@ test("a file is also at udev's links, but a sound card gets no second number, an
   const files = [
     { name: "camera", paths: ["/dev/video0"], link: link("/dev/video1", ["/dev/v4l/by-id/camera"]) },
     { name: "card", paths: ["/dev/snd/controlC0"], link: link("/dev/snd/controlC1", ["/dev/snd/by-id/card"]) },
+    { name: "pcm", paths: ["/dev/snd/pcmC2D0p"], link: link("/dev/snd/pcmC0D0p", []) },
     { name: "raw", paths: ["/dev/hwlabel/.usb/raw"], link: link("/dev/bus/usb/001/002", []) },
   ];
   const names = entriesFor(files, new Set(files.flatMap(({ paths }) => paths))).filter(({ role }) => role === "name");
-  expect(names.map(({ path }) => path)).toEqual(["/dev/video1", "/dev/v4l/by-id/camera", "/dev/snd/by-id/card"]);
+  expect(names.map(({ path }) => path)).toEqual([
+    "/dev/video1",
+    "/dev/v4l/by-id/camera",
+    "/dev/snd/controlC1",
+    "/dev/snd/by-id/card",
+  ]);
 });
 
 test("while a device is away it has no node and no kernel's name, and its paths refuse", () => {
