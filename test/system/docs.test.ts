@@ -54,6 +54,8 @@ async function validateObject(object) {
   if (object.kind === "OCIRepository") return expect(object.spec.url).toMatch(/\/charts\/hwlabel$/);
   if (object.kind === "HelmRelease") return validateValues(JSON.stringify(object.spec.values));
   if (object.kind === "Application") return validateValues(JSON.stringify(object.spec.source.helm.valuesObject));
+  // Later objects of the example need it to exist.
+  if (object.kind === "Namespace") return cluster.kubectl(["apply", "--validate=strict", "--filename=-"], text);
   const apply = ["apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "--filename=-"];
   expect(await cluster.kubectl(apply, text)).toContain("created");
 }
