@@ -72,7 +72,9 @@ export function describeDevice(sysfs: Sysfs, subject: Subject, initializedAt: nu
 }
 
 function usbRule({ name, usb, path }: Facts): Result {
-  return { properties: isUsbInterface(name) ? path : { ...usb, ...path } };
+  if (isUsbInterface(name)) return { properties: path };
+  const isReader = usb.ID_USB_INTERFACES?.includes(":0b");
+  return { properties: { ...usb, ...path, ...(isReader && { ID_SMARTCARD_READER: "1" }) } };
 }
 
 function serialRule({ sysfs, folder, file, name, usb, path }: Facts): Result {
@@ -132,8 +134,8 @@ function inputRule({ sysfs, folder, name, usb, path }: Facts): Result {
     ...usb,
     ...path,
   };
-  if (!name.startsWith("event") || !(isKeyboard || isMouse)) return { properties };
-  const ending = isMouse ? "event-mouse" : "event-kbd";
+  if (!isKeyboard && !isMouse) return { properties };
+  const ending = `${name.startsWith("event") ? "event-" : ""}${isMouse ? "mouse" : "kbd"}`;
   const laterInterface = usb.ID_USB_INTERFACE_NUM === "00" ? "" : `-if${usb.ID_USB_INTERFACE_NUM}`;
   const links = [
     usb.ID_SERIAL && `input/by-id/usb-${usb.ID_SERIAL}${laterInterface}-${ending}`,
