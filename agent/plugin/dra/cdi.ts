@@ -178,6 +178,13 @@ function toCdi({ devices, mounts }: ContainerEdits): object {
       const [major, minor] = number.slice(1).split(":").map(Number);
       return { path: containerPath, type: number[0], major, minor, fileMode: 0o666, permissions: "rw" };
     }),
-    mounts: mounts.map((mount) => ({ ...mount, type: "bind", options: BIND })),
+    mounts: mounts.map(({ hostPath, containerPath }) => ({
+      hostPath,
+      // CDI replaces a pod's volume that has the same path, and mounts in the order of the number of slashes. A runtime
+      // takes a relative path from the root, so this one is mounted first, and the pod's own /run/udev covers it.
+      containerPath: containerPath === "/run/udev" ? "run/udev" : containerPath,
+      type: "bind",
+      options: BIND,
+    })),
   };
 }
