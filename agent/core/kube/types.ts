@@ -39,10 +39,8 @@ export type PodSpec = Partial<Omit<Pod["spec"], "affinity" | "nodeSelector">> &
 export type Affinity = Nullable<k8s.V1Affinity>;
 export type PodTerm = Nullable<k8s.V1PodAffinityTerm>;
 export type Toleration = Json<k8s.V1Toleration>;
-export type SpreadConstraint = Json<k8s.V1TopologySpreadConstraint>;
 export type Container = Json<k8s.V1Container>;
 export type ContainerStatus = Json<k8s.V1ContainerStatus>;
-export type Volume = Json<k8s.V1Volume>;
 /** Such as `{cpu: "250m"}`. */
 export type Quantities = Readonly<Record<string, string>>;
 

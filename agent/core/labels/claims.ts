@@ -18,8 +18,6 @@ export const TEXT_ATTRIBUTES = [
   "driver",
 ] as const;
 
-export type TextAttribute = (typeof TEXT_ATTRIBUTES)[number];
-
 /** The DeviceClass of an offered name, as the chart makes it. */
 export function deviceClassName(name: string, prefix: string): string {
   const dashed = name.toLowerCase().replaceAll("_", "-");

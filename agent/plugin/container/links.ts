@@ -77,3 +77,9 @@ export function prune(top: string, kept: ReadonlySet<string>): void {
 function isFolder(path: string): boolean {
   return lstatSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
 }
+
+/** Whatever the umask, any uid must be able to look into it. */
+export function makePublicFolder(path: string): void {
+  mkdirSync(path, { recursive: true });
+  chmodSync(path, 0o755);
+}

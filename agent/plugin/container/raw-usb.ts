@@ -1,17 +1,8 @@
-import {
-  chmodSync,
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readlinkSync,
-  renameSync,
-  rmSync,
-  writeFileSync,
-} from "node:fs";
+import { existsSync, readdirSync, readlinkSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import type { Sysfs } from "../../core/devices/sysfs.ts";
 import { USB_DEVICES } from "../../core/devices/usb.ts";
 import { rawUsbPath } from "../../core/offers/container-paths.ts";
-import { ensureLink } from "./links.ts";
+import { ensureLink, makePublicFolder } from "./links.ts";
 
 /** A device that is offered with raw USB. */
 export interface RawUsbDevice {
@@ -115,12 +106,6 @@ export class RawUsbFolders {
       if (target) this.#staged.set(path, ensureLink(`${this.#root}/staged/${bus}-${address}`, target));
     }
   }
-}
-
-/** Whatever the umask, any uid must be able to look into it. */
-function makePublicFolder(path: string): void {
-  mkdirSync(path, { recursive: true });
-  chmodSync(path, 0o755);
 }
 
 /** Replaces a link atomically. Root is refused too, because the mount is read-only and libusb opens for writing. */

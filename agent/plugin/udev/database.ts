@@ -1,7 +1,6 @@
 import {
   chmodSync,
   existsSync,
-  mkdirSync,
   readdirSync,
   readFileSync,
   readlinkSync,
@@ -10,6 +9,7 @@ import {
   symlinkSync,
   writeFileSync,
 } from "node:fs";
+import { makePublicFolder } from "../container/links.ts";
 
 /** By name, such as `c188:0`, the text of each record. */
 export type Records = ReadonlyMap<string, string>;
@@ -88,12 +88,6 @@ export class UdevDatabase {
     make(spare);
     renameSync(spare, path);
   }
-}
-
-/** Whatever the umask, any uid must be able to look into it. */
-function makePublicFolder(path: string): void {
-  mkdirSync(path, { recursive: true });
-  chmodSync(path, 0o755);
 }
 
 /** Returns the names that the folder had. */
