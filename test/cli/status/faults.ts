@@ -157,8 +157,9 @@ export const FAULTS: Record<string, Fault> = {
   "hwlabel/owned is damaged": { inject: damage("hwlabel/owned") },
   "hwlabel/health is damaged": { inject: damage("hwlabel/health") },
   "hwlabel/allocations is damaged": { inject: damage("hwlabel/allocations") },
+  // The plugin takes its report away, which may leave the agent all the room that it needs.
   "other annotations fill the Node": {
-    shows: "degraded",
+    shows: "no-report",
     async inject(node, cluster) {
       const { annotations } = (await cluster.node(node.name)).metadata;
       const used = Object.entries(annotations).flat().join("").length;
