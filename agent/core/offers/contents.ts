@@ -86,7 +86,7 @@ export function readContents(
   const inputs = inputFolders(sysfs, folder, found, interfaces);
   const all = withSlots(sysfs, device, folder, found).map((file) => ({
     ...file,
-    ...udevNames(sysfs, device, folder, file),
+    ...stablePaths(sysfs, device, folder, file),
     carriesKeystrokes: serves(file, "hidraw") && inputs.some((input) => isWithin(input, hidFolder(folder, file))),
   }));
 
@@ -161,7 +161,12 @@ function hidFolder(top: string, { folder }: DeviceFile): string {
   return usbInterface ?? join(top, folder, "../..");
 }
 
-function udevNames(sysfs: Sysfs, device: Device, top: string, file: DeviceFile): Pick<SlottedFile, "byId" | "byPath"> {
+function stablePaths(
+  sysfs: Sysfs,
+  device: Device,
+  top: string,
+  file: DeviceFile,
+): Pick<SlottedFile, "byId" | "byPath"> {
   const folder = join(top, file.folder);
   if (file.kind === "serial" && device.bus === "usb") {
     const interfaceNumber = sysfs.attribute(`${top}/${file.folder.split("/")[0]}/bInterfaceNumber`) ?? "00";

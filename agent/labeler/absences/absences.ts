@@ -82,13 +82,13 @@ export class Absences {
   #namesToHold(snapshot: Snapshot, config: Config): Set<string> | undefined {
     const { certainNames } = config;
     if (!certainNames || !this.#node) return undefined;
-    const names = this.heldNames ?? namesFromDeviceRules(this.#node, snapshot, config);
+    const names = this.heldNames ?? publishedDeviceRuleNames(this.#node, snapshot, config);
     return new Set([...names].filter((name) => !certainNames.has(name)));
   }
 }
 
 /** The Node says which they are, unless an agent before 0.2 wrote it. Then they are those that no known rule explains. */
-function namesFromDeviceRules(node: NodeMetadata, snapshot: Snapshot, { expectations }: Config): readonly string[] {
+function publishedDeviceRuleNames(node: NodeMetadata, snapshot: Snapshot, { expectations }: Config): readonly string[] {
   const health = parseHealth(node.annotations?.[HEALTH]);
   if (typeof health !== "string") return health.deviceRules;
 

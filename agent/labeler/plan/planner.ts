@@ -118,13 +118,13 @@ function planHealth(input: PlanInput, labels: LabelPlan): string {
   return formatHealth({
     problems: [...problems, ...warnings.map((message) => ({ cause: "label-limit", message }))],
     missing,
-    deviceRules: namesFromDeviceRules(input, labels),
+    deviceRules: deviceRuleNamesToPublish(input, labels),
     inPod,
   });
 }
 
 /** Only names that are in this Node's labels, so that a new DeviceRule costs no write on a Node that lacks its device. */
-function namesFromDeviceRules(
+function deviceRuleNamesToPublish(
   { node, config, unknown, heldNames }: PlanInput,
   { ours, changes, state }: LabelPlan,
 ): string[] {

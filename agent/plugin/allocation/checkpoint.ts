@@ -1,6 +1,7 @@
-import { copyFileSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { copyFileSync, readFileSync, rmSync, statSync } from "node:fs";
 import { chmod, open, rename, rm, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
+import { replaceFile } from "../../core/daemon/replace-file.ts";
 import type { Status } from "../../core/telemetry/status.ts";
 import { codeOf, Failure, messageOf } from "../../core/text/errors.ts";
 import type { KnownDevice } from "../discovery/recognise.ts";
@@ -66,8 +67,7 @@ export class Checkpoint {
 
   #writeCopy(text: string): void {
     try {
-      writeFileSync(`${this.copyPath}.new`, text, { mode: CURRENT_MODE });
-      renameSync(`${this.copyPath}.new`, this.copyPath);
+      replaceFile(this.copyPath, text, { mode: CURRENT_MODE });
     } catch {
       attempt(() => rmSync(this.copyPath));
     }

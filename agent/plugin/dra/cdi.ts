@@ -1,6 +1,7 @@
 // A claim's devices reach its containers through a CDI spec, which the runtime reads at every start of a container.
 
-import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { replaceFile } from "../../core/daemon/replace-file.ts";
 import { groupBy } from "../../core/inventory/fold.ts";
 import type { Status } from "../../core/telemetry/status.ts";
 import { Failure, messageOf } from "../../core/text/errors.ts";
@@ -101,8 +102,7 @@ export class ClaimSpecs {
         const text = formatSpec(claim, entries);
         // Each write makes the runtime read every spec of the node again.
         if (files.has(file) && readFileSync(path, "utf8") === text) continue;
-        writeFileSync(`${path}.new`, text, { mode: 0o644 });
-        renameSync(`${path}.new`, path);
+        replaceFile(path, text, { mode: 0o644 });
       } catch (error) {
         failures.set(claim, `cannot keep the claim's CDI spec: ${messageOf(error)}`);
       }

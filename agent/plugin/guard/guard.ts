@@ -1,7 +1,8 @@
 // The guard keeps each running container on its own devices, and off all others. docs/internals/guard.md has the design.
-import { readFileSync, readlinkSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { readFileSync, readlinkSync, statSync } from "node:fs";
 import { basename } from "node:path";
 import { Loop } from "../../core/daemon/loop.ts";
+import { replaceFile } from "../../core/daemon/replace-file.ts";
 import type { Sysfs } from "../../core/devices/sysfs.ts";
 import { Backoff } from "../../core/kube/backoff.ts";
 import { isTaken } from "../../core/offers/container-paths.ts";
@@ -295,8 +296,7 @@ export class Guard {
     const text = JSON.stringify(state);
     if (text === this.#saved) return;
     this.#attempt("save its state", () => {
-      writeFileSync(`${this.#statePath}.new`, text, { mode: 0o600 });
-      renameSync(`${this.#statePath}.new`, this.#statePath);
+      replaceFile(this.#statePath, text, { mode: 0o600 });
       this.#saved = text;
     });
   }

@@ -1,6 +1,7 @@
-import { readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { readFileSync, statSync } from "node:fs";
 import { uptime } from "node:os";
 import { basename, dirname, join } from "node:path";
+import { replaceFile } from "../../core/daemon/replace-file.ts";
 import type { Sysfs } from "../../core/devices/sysfs.ts";
 import type { DeviceContents, SlottedFile } from "../../core/offers/contents.ts";
 import type { Status } from "../../core/telemetry/status.ts";
@@ -179,8 +180,7 @@ export class Udev {
   #save(): void {
     if (this.#isSaved) return;
     const text = JSON.stringify({ described: [...this.#described], told: [...this.#told] });
-    writeFileSync(`${this.#statePath}.new`, text, { mode: 0o600 });
-    renameSync(`${this.#statePath}.new`, this.#statePath);
+    replaceFile(this.#statePath, text, { mode: 0o600 });
     this.#isSaved = true;
   }
 }

@@ -1,7 +1,8 @@
-import { readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
 import type { DeviceRuleObject } from "../../config/device-rules/object.ts";
 import type { Status } from "../../telemetry/status.ts";
 import { codeOf, messageOf } from "../../text/errors.ts";
+import { replaceFile } from "../replace-file.ts";
 
 const VERSION = 1;
 
@@ -33,8 +34,7 @@ export class SavedRules {
     const text = `{"version":${VERSION},"objects":[${objects.toSorted()}]}`;
     if (text === this.#text) return;
     try {
-      writeFileSync(`${this.path}.new`, text, { mode: 0o600, flush: true });
-      renameSync(`${this.path}.new`, this.path);
+      replaceFile(this.path, text, { mode: 0o600, flush: true });
       this.#text = text;
       this.status.logOnce("saved-rules", "warn", []);
     } catch (error) {
