@@ -188,6 +188,10 @@ scenario("a claim's container is followed", async (step) => {
   const setup: Setup = { api: "dra", runtime: "crun" };
   await step("the chart installs", () => rig.install({ api: setup.api }));
   await followsItsStick(step, rig, setup);
+  await step("crun has mounted udev's records, whose path in the claim's spec is relative", async () => {
+    const records = () => rig.pods.exec("own", "cat /run/udev/control /run/udev/data/c188:* || true");
+    await expect.poll(records, POLL).toContain("E:ID_SERIAL_SHORT=own");
+  });
   await followsACoral(step, rig, { ...setup, runtime: "runc" });
 
   await step("it does not start while there is no plugin to follow it", async () => {
