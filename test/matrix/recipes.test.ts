@@ -17,6 +17,7 @@ let node: TestNode;
 
 beforeAll(async () => {
   node = await startNode(WITH_GPU);
+  await node.guest.exec("modprobe virtio_gpu; until [ -e /dev/dri/renderD128 ]; do usleep 100000; done");
 });
 afterAll(() => node?.stop());
 afterEach(async ({ task }) => {
