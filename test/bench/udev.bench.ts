@@ -29,7 +29,7 @@ async function startApps(node: TestNode) {
   const { guest, pods } = node;
   await installProduct(guest);
   const source = readFileSync(join(import.meta.dirname, "../support/guest/files/await-stick.cjs"), "utf8");
-  await guest.exec(`cp ${await guest.writeFile("app", source)} ${APP}`);
+  await guest.exec(`cp ${await guest.writeFile("await-stick.cjs", source)} ${APP}`);
   await startUdevd(guest);
   await plug(guest, "pod");
   await node.install({
