@@ -29,6 +29,7 @@ const ATTACH_CGROUP_DEVICE = 6;
 const F_ALLOW_MULTI = 2;
 const F_REPLACE = 4;
 const MAX_PROGRAMS_PER_CGROUP = 64;
+const MAX_LOAD_TRIES = 20;
 // More than any command needs: some kernels write a query's later fields whatever size they are told.
 const STRUCT_BYTES = 128;
 
@@ -51,7 +52,14 @@ export class Bpf {
   load(name: string, instructions: Buffer): number {
     const count = instructions.length / 8;
     const licence = Buffer.from("Apache-2.0\0");
-    return this.#call(PROG_LOAD, { 0: PROG_TYPE_CGROUP_DEVICE, 4: count, 8: instructions, 16: licence, 48: name });
+    const load = (): number =>
+      this.#call(PROG_LOAD, { 0: PROG_TYPE_CGROUP_DEVICE, 4: count, 8: instructions, 16: licence, 48: name });
+    // The verifier gives up with EAGAIN whenever a signal arrives, which is no reason to end a container.
+    for (let tries = 1; tries < MAX_LOAD_TRIES; tries++) {
+      const fd = ignoring(["EAGAIN"], load);
+      if (fd !== undefined) return fd;
+    }
+    return load();
   }
 
   /** Swaps in one step, so the cgroup is never without a filter. */
