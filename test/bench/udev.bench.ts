@@ -1,7 +1,8 @@
 /**
  * How soon a program has its device again after a plug: in a restricted pod, against the same program on the node, in
  * one QEMU guest that runs udevd. Each has a stick of its own, and they take turns. The times run from QEMU's plug, so
- * both include the kernel's enumeration, and the plugin and udevd are at work in both.
+ * both include the kernel's enumeration, and the plugin and udevd are at work in both. The programs sleep until they
+ * hear of the stick, since polling would take much of the emulated processor.
  */
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -19,11 +20,14 @@ const PLUGS = 20;
 const REST_MS = 1700;
 const SIDES = ["pod", "node"] as const;
 type Side = (typeof SIDES)[number];
+const APPS = ["libusb", "serial"] as const;
+const PORTS = { pod: "1", node: "2" };
 
 const APP = "/usr/bin/await-stick.cjs";
-const pathOf = (side: Side) => `/dev/serial/by-id/usb-QEMU_QEMU_USB_SERIAL_${side}-if00-port0`;
-const plug = (guest: Guest, side: Side) => guest.plug("usb-serial", side, { port: "1", serial: side });
+const plug = (guest: Guest, side: Side) => guest.plug("usb-serial", side, { port: PORTS[side], serial: side });
 const hear = (guest: Guest, line: string) => guest.stream.next(line, (heard) => heard === line, TIMEOUT_MS);
+const hearBoth = (guest: Guest, side: Side, word: string) =>
+  Promise.all(APPS.map((app) => hear(guest, `${app} ${side} ${word}`)));
 
 async function startApps(node: TestNode) {
   const { guest, pods } = node;
@@ -39,12 +43,14 @@ async function startApps(node: TestNode) {
   });
   await pods.create("app", { resources: { limits: { "hwlabel/meter": 1 } } });
 
-  const command = (side: Side) => `env NODE_PATH=/app/node_modules node ${APP} ${side} ${pathOf(side)}`;
+  const command = (app: string, side: Side) =>
+    `env NODE_PATH=/app/node_modules node ${APP} ${app} ${side} ${PORTS[side]}`;
   const runc = `runc --root /run/containerd/runc/k8s.io exec --detach ${await pods.running("app")}`;
-  const opened = Promise.all(SIDES.map((side) => hear(guest, `${side} opened`)));
-  // The port can be opened only once, so the two share it.
-  await guest.exec(`exec >/dev/stream 2>&1; ${runc} ${command("pod")}; ${command("node")} &`);
-  await opened;
+  const waiting = Promise.all(SIDES.map((side) => hearBoth(guest, side, "waiting")));
+  const starts = APPS.map((app) => `${runc} ${command(app, "pod")}; ${command(app, "node")} &`);
+  // /dev/stream can be opened only once, so they all share it.
+  await guest.exec(`exec >/dev/stream 2>&1; ${starts.join("\n")}`);
+  await waiting;
 }
 
 /** Each look is a read of a small file on this machine, so it can be frequent. */
@@ -59,15 +65,15 @@ async function nextByte(guest: Guest, side: Side) {
 }
 
 async function timePlug(guest: Guest, side: Side) {
-  const opened = hear(guest, `${side} opened`);
+  const used = hearBoth(guest, side, "used");
   await plug(guest, side);
   const began = performance.now();
-  const [{ at: openedAt }, writtenAt] = await Promise.all([opened, nextByte(guest, side)]);
+  const [[{ at: openedAt }], writtenAt] = await Promise.all([used, nextByte(guest, side)]);
   return { libusb: openedAt - began, serial: writtenAt - began };
 }
 
 async function unplug(guest: Guest, side: Side) {
-  await Promise.all([hear(guest, `${side} lost`), guest.unplug(side)]);
+  await Promise.all([hearBoth(guest, side, "lost"), guest.unplug(side)]);
   await sleep(REST_MS);
 }
 
@@ -83,7 +89,7 @@ const measure: Benchmark = async () => {
         await unplug(node.guest, side);
       }
     }
-    const figure = (what: string, app: "libusb" | "serial") => {
+    const figure = (what: string, app: (typeof APPS)[number]) => {
       const [inPod, onNode] = SIDES.map((side) => times[side].map((time) => time[app]));
       showProgress(`${app}: ${inPod.map(Math.round)} ms in the pod, and ${onNode.map(Math.round)} ms on the node`);
       return ratioFigure(
