@@ -76,10 +76,6 @@ export class Controller implements Output {
     this.#pending = { snapshot, config };
   }
 
-  /**
-   * Runs synchronously after each scan. A USB device's files count only if the next scan still finds the same device,
-   * so they must be read in between.
-   */
   async reconcile(): Promise<number | undefined> {
     const now = this.parts.now();
     if (this.#pending) this.#track(this.#pending);
@@ -106,7 +102,7 @@ export class Controller implements Output {
 
   /** Plans and applies. It never waits, so no request of the kubelet is served between two of its steps. */
   sync(): void {
-    // Each USB device takes two scans to confirm, and must not seem to have left in between.
+    // A device that the first scan could not confirm must not seem to have left.
     if (!this.#tracked || (this.#scans === 1 && this.#registry.rescanAt !== undefined)) return;
     const { config, sysfs } = this.#tracked;
     const { nodes, guard, claimSpecs } = this.parts;

@@ -75,7 +75,7 @@ export async function createStepped(dir: string, content: object, sysfsRoot = `$
       await stepped.controller.flush();
     },
 
-    /** Scans until arrivals are confirmed and settled, and ended holders are gone. Gives the available shares. */
+    /** Scans until arrivals are settled, and ended holders are gone. Gives the available shares. */
     async settle(waitMs = 6000, alter?: (scan: Scan) => Scan) {
       await stepped.scan(alter);
       now += waitMs;

@@ -112,7 +112,7 @@ function usbAddress(sysfs: Sysfs, folder: string): UsbAddress | undefined {
   return busNumber && deviceNumber ? { busNumber, deviceNumber } : undefined;
 }
 
-function usbFile({ busNumber, deviceNumber }: UsbAddress): DeviceFile {
+export function usbFile({ busNumber, deviceNumber }: UsbAddress): DeviceFile {
   return {
     kind: "usb",
     path: `/dev/bus/usb/${[busNumber, deviceNumber].map((n) => String(n).padStart(3, "0")).join("/")}`,

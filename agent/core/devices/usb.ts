@@ -57,13 +57,14 @@ export function bareUsbDevice(port: string, vendorId: string, productId: string,
 
 function readIds(sysfs: Sysfs, port: string): UsbDevice {
   const folder = `${USB_DEVICES}/${port}`;
+  // This comes first. The plugin reads it again later, to know that all in between was of one device.
+  const deviceNumber = Number(sysfs.attribute(`${folder}/devnum`));
   const device = bareUsbDevice(
     port,
     requiredHex(sysfs, `${folder}/idVendor`, 4),
     requiredHex(sysfs, `${folder}/idProduct`, 4),
     optionalHex(sysfs, `${folder}/bDeviceClass`, 2) ?? "00",
   );
-  const deviceNumber = Number(sysfs.attribute(`${folder}/devnum`));
   return withAuthorization(sysfs, deviceNumber ? { ...device, deviceNumber } : device);
 }
 

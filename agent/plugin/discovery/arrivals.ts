@@ -1,3 +1,5 @@
+import type { UsbDevice } from "../../core/devices/device.ts";
+import { usbFile } from "../../core/devices/device-files.ts";
 import type { ObservedDevice } from "../../core/offers/observed-devices.ts";
 import { fileChoiceOf, selectFiles } from "../../core/offers/select-files.ts";
 
@@ -6,8 +8,8 @@ const SETTLE_MS = 2000;
 
 export interface Arrival {
   /**
-   * Its strings and its files are surely of one device. They are read one after the other, so that holds only once a
-   * whole scan lies between two looks at the same USB address.
+   * Its strings and its files are surely of one device. They are read one after the other, so that holds only if its
+   * USB address was the same before the strings and after them. Each plug gets another.
    */
   readonly confirmed: boolean;
   /** When more files can no longer be expected, if they still can. A pod's paths are fixed when it is admitted. */
@@ -33,10 +35,11 @@ export class Arrivals {
     const arrivals = observedDevices.map((observed): [ObservedDevice, Arrival] => {
       const { device, contents, byPlace, bySerial } = observed;
       if (device.bus !== "usb" || !contents) return [observed, { confirmed: true }];
-      const before = this.#plugs?.get(byPlace);
       const { address } = contents;
-      const confirmed = !!before && before.address === address && before.bySerial === bySerial;
-      const at = confirmed ? before.at : this.#plugs ? now : Number.NEGATIVE_INFINITY;
+      const confirmed = addressAtScan(device) === address;
+      const before = this.#plugs?.get(byPlace);
+      const isSamePlug = !!before && before.address === address && before.bySerial === bySerial;
+      const at = isSamePlug ? before.at : this.#plugs ? now : Number.NEGATIVE_INFINITY;
       plugs.set(byPlace, { address, bySerial, at });
       const settled = now >= at + SETTLE_MS || hasAllItsFiles(observed);
       return [observed, { confirmed, settlesAt: settled ? undefined : at + SETTLE_MS }];
@@ -44,6 +47,11 @@ export class Arrivals {
     this.#plugs = plugs;
     return new Map(arrivals);
   }
+}
+
+function addressAtScan({ port, deviceNumber }: UsbDevice): string | undefined {
+  const busNumber = Number.parseInt(port.replace("usb", ""), 10);
+  return deviceNumber ? usbFile({ busNumber, deviceNumber }).number.slice(1) : undefined;
 }
 
 function hasAllItsFiles(observed: ObservedDevice): boolean {

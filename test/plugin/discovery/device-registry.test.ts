@@ -17,6 +17,27 @@ async function withTwoRadios(config: object) {
   return { node, stick };
 }
 
+test("a stick is offered after one scan, unless another takes its port between its strings and its files", async () => {
+  const rules = [{ name: "meter", match: { usb: "0403:6001", serial: "OWN" } }];
+  const node = await createStepped(scratchDir(), { rules, offer: ["meter"] });
+  const [own, stranger] = [ftdi("OWN"), ftdi("STRANGER")];
+  node.machine.plug(own, "0/1");
+  await node.scan();
+  const holder = node.allocate(freeShare(node, "meter"));
+
+  await node.scan((scan) => {
+    node.machine.unplug(own);
+    node.machine.plug(stranger, "0/1");
+    return scan;
+  });
+  expect(node.available()).toEqual([]);
+  expect(holder.owners()).toEqual(new Set());
+
+  node.machine.plug(own, "0/2");
+  await node.scan();
+  expect(holder.owners()).toEqual(new Set([own]));
+});
+
 test("two pods share a stick by its interfaces, and keep them through a move and a restart", async () => {
   const { node, stick } = await withTwoRadios({ offer: ["zigbee", "zwave"] });
   const [zigbee, zwave] = ["zigbee", "zwave"].map((name) => node.allocate(freeShare(node, name)));
