@@ -97,7 +97,8 @@ async function measure({ fill, pull }, nodes: number) {
     const { code } = await running.stop();
     const stopMs = code === 0 ? performance.now() - signalledAt : Number.NaN;
 
-    const fresh = start();
+    // On a slow machine it would otherwise evict a second pod before it has counted them all.
+    const fresh = start("--delay=1h");
     await fresh.logged("every decision", (line) => line.stranded >= stranded - 1);
     const [startMs, peakMiB] = [cpuMs(fresh.pid), Math.max(peak, memoryMiB(fresh.pid, "VmHWM"))];
     return { nodes, stranded, nodeBytes, podBytes, parseMs, decideMs, startMs, peakMiB, stopMs };
