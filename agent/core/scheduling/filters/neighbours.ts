@@ -91,16 +91,21 @@ export function antiAffinityFilter(cluster: Cluster, pod: PodFacts, leaving: Pod
 }
 
 /** What decides which nodes a constraint counts. */
-interface Scope extends Pick<Needs, "placement" | "tolerations"> {
+interface Scope extends Pick<Needs, "placement" | "tolerations">, Pick<Spread, "honoursAffinity" | "honoursTaints"> {
+  readonly topologyKey: string;
   readonly allKeys: readonly string[];
 }
 
-const podCountsOf = perQuery((cluster, { scope, spread }: { scope: Scope; spread: Spread }) => {
-  const counted = (spread.honoursAffinity ? nodesFitting(cluster, scope.placement) : [...cluster.nodes.values()])
+/** Cached apart from the pod counts: each workload has its own selector, but most share a scope, which reads every node. */
+const nodesCountedIn = perQuery((cluster, scope: Scope) => {
+  const nodes = (scope.honoursAffinity ? nodesFitting(cluster, scope.placement) : [...cluster.nodes.values()])
     .filter(({ labels }) => scope.allKeys.every((key) => labels[key] !== undefined))
-    .filter((node) => !spread.honoursTaints || untolerated(node, scope.tolerations).length === 0);
-  const nodes = new Set(counted);
-  const domains = new Set(counted.map(({ labels }) => labels[spread.topologyKey])).size;
+    .filter((node) => !scope.honoursTaints || untolerated(node, scope.tolerations).length === 0);
+  return { nodes: new Set(nodes), domains: new Set(nodes.map(({ labels }) => labels[scope.topologyKey])).size };
+});
+
+const podCountsOf = perQuery((cluster, { scope, spread }: { scope: Scope; spread: Spread }) => {
+  const { nodes, domains } = nodesCountedIn(cluster, scope);
   const placed = new Map<string | undefined, number>();
   const expected = new Map<string | undefined, number>();
   // Unlike in pod affinity, an empty selector counts no pod.
@@ -122,8 +127,8 @@ export function spreadFilter(cluster: Cluster, pod: PodFacts, leaving: PodFacts)
   if (constraints.length === 0) return undefined;
   const allKeys = constraints.map(({ topologyKey }) => topologyKey);
   const limits = constraints.map((spread) => {
-    const { topologyKey, maxSkew } = spread;
-    const scope = { placement, tolerations, allKeys };
+    const { topologyKey, maxSkew, honoursAffinity, honoursTaints } = spread;
+    const scope = { placement, tolerations, topologyKey, allKeys, honoursAffinity, honoursTaints };
     const { placed, expected, least, members } = podCountsOf(cluster, { scope, spread });
     const self = members.get(leaving.uid);
     const own = self?.node.labels[topologyKey];
