@@ -1,10 +1,12 @@
 // What the benchmarks of the plugin's two APIs share. The plugin makes device nodes, so they need root.
 import { mkdtempSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { build } from "esbuild";
 import { startFakeKubelet } from "../plugin/fake-kubelet.ts";
 import type { ControlPlane } from "../support/control-plane/control-plane.ts";
 import type { Guest } from "../support/guest/guest.ts";
+import { TIMEOUT_MS } from "../support/guest/pods.ts";
 import { startHwlabel } from "../support/product.ts";
 
 export const OFFERING = { rules: [{ name: "meter", match: { usb: "0403:6001" } }], offer: ["meter"] };
@@ -33,4 +35,15 @@ export async function startWitness(guest: Guest, { shared = true } = {}) {
       mkfifo /dev/stream
       chrt --fifo 99 cat <>/dev/stream >/dev/stream-port &`);
   await guest.exec(`cat /share/latency-guest.mjs >${GUEST_SCRIPT}; node ${GUEST_SCRIPT} witness`);
+}
+
+/** When a stick's next byte arrives. Each look is a read of a small file on this machine, so it can be frequent. */
+export async function nextByte(guest: Guest, stick: string) {
+  const before = guest.received(stick);
+  const deadline = performance.now() + TIMEOUT_MS;
+  while (guest.received(stick) === before) {
+    if (performance.now() > deadline) throw new Error(`timed out waiting for a byte at the stick "${stick}"`);
+    await sleep(2);
+  }
+  return performance.now();
 }

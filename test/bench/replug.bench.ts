@@ -16,7 +16,7 @@ import { startNode, type TestNode } from "../support/guest/node.ts";
 import { consumerSpec, IDLE, TIMEOUT_MS } from "../support/guest/pods.ts";
 import { waitFor } from "../support/wait.ts";
 import { type Benchmark, median, ratioFigure } from "./figure.ts";
-import { OFFERING, RESOURCE } from "./plugin-subject.ts";
+import { nextByte, OFFERING, RESOURCE } from "./plugin-subject.ts";
 import { countRequests } from "./subject.ts";
 
 const REPLUGS = 20;
@@ -36,24 +36,15 @@ const APPS = {
 
 const plug = (node: TestNode) => node.guest.plug("usb-serial", "stick", { port: "1", serial: "A50285BI" });
 
-/** Each look is a read of a small file on this machine, so it can be frequent. */
-async function nextByte({ guest }: TestNode) {
-  const [before, deadline] = [guest.received("stick"), performance.now() + TIMEOUT_MS];
-  while (guest.received("stick") === before) {
-    if (performance.now() > deadline) throw new Error("timed out waiting for a byte at the stick");
-    await sleep(5);
-  }
-}
-
 async function timeToByte(node: TestNode, cause: () => Promise<unknown>) {
   const began = performance.now();
-  await Promise.all([nextByte(node), cause()]);
+  await Promise.all([nextByte(node.guest, "stick"), cause()]);
   return performance.now() - began;
 }
 
 async function timeReplugs(node: TestNode, app: keyof typeof APPS) {
   await node.pods.create(app, { ...LIMITS, command: ["sh", "-c", APPS[app]] });
-  await nextByte(node);
+  await nextByte(node.guest, "stick");
   const times: number[] = [];
   for (let round = 0.5; round < REPLUGS; round++) {
     await node.guest.unplug("stick");

@@ -14,6 +14,7 @@ import { startNode, type TestNode } from "../support/guest/node.ts";
 import { TIMEOUT_MS } from "../support/guest/pods.ts";
 import { startUdevd } from "../support/guest/udevd.ts";
 import { type Benchmark, median, ratioFigure } from "./figure.ts";
+import { nextByte } from "./plugin-subject.ts";
 
 const PLUGS = 20;
 // The plugin scans once more 1.5 s after a kernel event. That would fall into the next turn.
@@ -51,17 +52,6 @@ async function startApps(node: TestNode) {
   // /dev/stream can be opened only once, so they all share it.
   await guest.exec(`exec >/dev/stream 2>&1; ${starts.join("\n")}`);
   await waiting;
-}
-
-/** Each look is a read of a small file on this machine, so it can be frequent. */
-async function nextByte(guest: Guest, side: Side) {
-  const before = guest.received(side);
-  const deadline = performance.now() + TIMEOUT_MS;
-  while (guest.received(side) === before) {
-    if (performance.now() > deadline) throw new Error(`timed out waiting for a byte at the ${side}'s stick`);
-    await sleep(2);
-  }
-  return performance.now();
 }
 
 async function timePlug(guest: Guest, side: Side) {
