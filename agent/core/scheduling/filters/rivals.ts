@@ -39,7 +39,7 @@ export function rivalFilter(cluster: Cluster, pod: PodFacts, mayLand: MayLand): 
       ...resourcesCompeting(cluster, pod, node, landing),
       ...claimsCompeting(cluster, pod, node, landing),
       ...landing.filter((other) => havePortInCommon(pod, other)),
-      ...neighboursCompeting(cluster, pod, node, mayLand).filter(isStranger),
+      ...neighboursCompeting(cluster, pod, node, waitingIn(cluster).filter(isStranger), mayLand),
     ]);
     if (rivals.size === 0) return NONE;
     const names = describeBlockingPods([...rivals].map((rival) => ({ pod: rival, node, expected: true })));
@@ -59,13 +59,19 @@ function resourcesCompeting(cluster: Cluster, pod: PodFacts, node: NodeFacts, ot
 }
 
 /** Those that could close the node's whole domain to the pod by anti-affinity or spread, from any node in it. */
-function neighboursCompeting(cluster: Cluster, pod: PodFacts, node: NodeFacts, mayLand: MayLand): PodFacts[] {
+function neighboursCompeting(
+  cluster: Cluster,
+  pod: PodFacts,
+  node: NodeFacts,
+  others: readonly PodFacts[],
+  mayLand: MayLand,
+): PodFacts[] {
   const mayLandInDomain = (other: PodFacts, { topologyKey }: PodGroup): boolean =>
     nodesFitting(cluster, other.needs.placement).some(
       (each) => each.labels[topologyKey] === node.labels[topologyKey] && mayLand(other, each),
     );
   const ownTerms = [...pod.needs.antiAffinity, ...pod.needs.spread];
-  return waitingIn(cluster).filter(
+  return others.filter(
     (other) =>
       ownTerms.some((term) => belongsTo(cluster, term, other) && mayLandInDomain(other, term)) ||
       other.needs.antiAffinity.some((term) => belongsTo(cluster, term, pod) && mayLandInDomain(other, term)),
