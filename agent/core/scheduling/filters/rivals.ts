@@ -31,6 +31,7 @@ export function rivalFilter(cluster: Cluster, pod: PodFacts, mayLand: MayLand): 
   if (waitingIn(cluster).length === 0) return () => NONE;
   // It makes no difference to an owner which of its pods gets the device.
   const isStranger = ({ origin }: PodFacts): boolean => origin.owner !== pod.origin.owner;
+  const strangers = waitingIn(cluster).filter(isStranger);
   return (node) => {
     const withRoom =
       node.name === pod.nodeName ? waitingWithRoomOn(cluster, node, pod) : waitingWithRoomNow(cluster, node.name);
@@ -39,7 +40,7 @@ export function rivalFilter(cluster: Cluster, pod: PodFacts, mayLand: MayLand): 
       ...resourcesCompeting(cluster, pod, node, landing),
       ...claimsCompeting(cluster, pod, node, landing),
       ...landing.filter((other) => havePortInCommon(pod, other)),
-      ...neighboursCompeting(cluster, pod, node, waitingIn(cluster).filter(isStranger), mayLand),
+      ...neighboursCompeting(cluster, pod, node, strangers, mayLand),
     ]);
     if (rivals.size === 0) return NONE;
     const names = describeBlockingPods([...rivals].map((rival) => ({ pod: rival, node, expected: true })));
