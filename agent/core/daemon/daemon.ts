@@ -64,6 +64,7 @@ export async function runDaemon(parts: DaemonParts): Promise<void> {
     status,
     signal,
     wake: scans.wake,
+    wakeFor: scans.wakeFor,
     request: () => config.current.scan,
     onUsbAdd: (announced) => {
       const device = scanner.noteUsbArrival(announced);

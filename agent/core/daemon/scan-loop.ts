@@ -25,6 +25,8 @@ export class ScanLoop {
   readonly #waiting: (() => void)[] = [];
   readonly #backoff = new Backoff();
   #lastWasComplete = false;
+  /** What kernel events have named since the last scan began. Undefined once anything else has asked for a scan. */
+  #changed: Set<string> | undefined;
 
   constructor(private readonly parts: ScanLoopParts) {
     const { status, signal } = parts;
@@ -39,7 +41,16 @@ export class ScanLoop {
     return this.#loop.alive;
   }
 
-  readonly wake = (): void => this.#loop.wake();
+  readonly wake = (): void => {
+    this.#changed = undefined;
+    this.#loop.wake();
+  };
+
+  /** Asks for a scan that reads only the devices on these sysfs paths anew. */
+  readonly wakeFor = (paths: readonly string[]): void => {
+    for (const name of paths.flatMap((path) => path.split("/"))) this.#changed?.add(name);
+    this.#loop.wake();
+  };
 
   /** Resolves once a scan that began after this call has been given to the outputs. */
   readonly rescan = (): Promise<void> =>
@@ -53,7 +64,10 @@ export class ScanLoop {
     const config = this.parts.config.current;
     const served = this.#waiting.length;
     const takenAt = performance.now();
-    const scan = await scanner.scan(config.scan);
+    // With no event, it is the loop's own timer that has asked.
+    const changed = this.#changed?.size ? this.#changed : undefined;
+    this.#changed = new Set();
+    const scan = await scanner.scan(config.scan, changed);
     const snapshot = snapshotOf(scan, config, { takenAt, fleeting: scanner.missedBy(scan) });
     // A read can fail once as its device leaves. The Node hears of a problem only if the next scan has one too.
     if (!this.#lastWasComplete) status.setProblem("scan", describeUnknown(snapshot, config));

@@ -5,10 +5,10 @@ import type { Sysfs } from "./sysfs.ts";
 export const PCI_DEVICES = "bus/pci/devices";
 
 /** Never reads `config`, which would wake a sleeping GPU. */
-export function scanPci(sysfs: Sysfs): Promise<Scan<PciDevice>> {
+export function scanPci(sysfs: Sysfs, unchanged: ReadonlyMap<string, PciDevice>): Promise<Scan<PciDevice>> {
   return readEachDevice(sysfs, PCI_DEVICES, sysfs.list(PCI_DEVICES) ?? [], {
     source: { bus: "pci" },
-    read: (port) => readFunction(sysfs, port),
+    read: (port) => unchanged.get(port) ?? readFunction(sysfs, port),
   });
 }
 

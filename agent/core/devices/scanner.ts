@@ -1,6 +1,15 @@
 import { messageOf } from "../text/errors.ts";
 import { type AttributesWanted, scanSubsystem, withAttributes } from "./attributes.ts";
-import { type IdDevice, idOf, joinScans, type Scan, type Unread, type UsbDevice } from "./device.ts";
+import {
+  type Device,
+  hasIds,
+  type IdDevice,
+  idOf,
+  joinScans,
+  type Scan,
+  type Unread,
+  type UsbDevice,
+} from "./device.ts";
 import { scanPci } from "./pci.ts";
 import { EventCounter, Sysfs } from "./sysfs.ts";
 import { scanUsb, USB_DEVICES, withAuthorization } from "./usb.ts";
@@ -26,6 +35,8 @@ export interface Machine {
 export class Scanner {
   #sysfs: Sysfs | undefined;
   readonly #events = new EventCounter();
+  /** The last scan, if it had no problem. */
+  #last: { readonly request: ScanRequest; readonly devices: readonly Device[] } | undefined;
   /** By port: what `add` events have announced since the last scan, and what scans last found. */
   readonly #announced = new Map<string, UsbDevice>();
   readonly #lastAt = new Map<string, UsbDevice>();
@@ -35,10 +46,18 @@ export class Scanner {
     private readonly openSysfs = (root: string): Sysfs => new Sysfs(root),
   ) {}
 
-  async scan(request: ScanRequest): Promise<Scan> {
+  /**
+   * `changed` has the ports that kernel events have named since the last scan began. If it is given, what that scan read
+   * of the other USB and PCI devices is used again. Their presence, and the attributes that rules ask for, are still read.
+   */
+  async scan(request: ScanRequest, changed?: ReadonlySet<string>): Promise<Scan> {
     if (this.#sysfs?.root !== request.sysfsRoot) this.#sysfs = this.openSysfs(request.sysfsRoot);
     this.#events.mark(request.sysfsRoot);
-    return this.#scanAll(this.#sysfs, request);
+    const known = changed && request === this.#last?.request ? this.#last.devices : [];
+    const unchanged = known.filter(hasIds).filter(({ port }) => !changed?.has(port));
+    const scan = await this.#scanAll(this.#sysfs, request, unchanged);
+    this.#last = scan.problems.length === 0 ? { request, devices: scan.devices } : undefined;
+    return scan;
   }
 
   /** False only if the kernel has announced nothing since the last scan began. */
@@ -89,7 +108,7 @@ export class Scanner {
     return { ...scan, unread: failed.length > 0 ? failed : [{ bus: "usb" }] };
   }
 
-  async #scanAll(sysfs: Sysfs, request: ScanRequest): Promise<Scan> {
+  async #scanAll(sysfs: Sysfs, request: ScanRequest, unchanged: readonly IdDevice[]): Promise<Scan> {
     const libusb = request.usbSource === "libusb";
     const rootProblem = sysfs.rootProblem();
     if (rootProblem) {
@@ -103,9 +122,11 @@ export class Scanner {
       attempt([{ bus }], async () =>
         request.attributes ? withAttributes(sysfs, bus, await read(), request.attributes) : read(),
       );
+    const unchangedUsb = byPort(unchanged.filter((device) => device.bus === "usb"));
+    const unchangedPci = byPort(unchanged.filter((device) => device.bus === "pci"));
     const scans = [
-      await scanBus("usb", () => (libusb ? this.#scanWithLibusb() : scanUsb(sysfs))),
-      await scanBus("pci", () => scanPci(sysfs)),
+      await scanBus("usb", () => (libusb ? this.#scanWithLibusb() : scanUsb(sysfs, unchangedUsb))),
+      await scanBus("pci", () => scanPci(sysfs, unchangedPci)),
     ];
     for (const [subsystem, wanted] of request.subsystems) {
       const read = (): Promise<Scan> => scanSubsystem(sysfs, subsystem, wanted, request.onlyNames?.get(subsystem));
@@ -119,6 +140,10 @@ export class Scanner {
     const lateProblem = sysfs.rootProblem();
     return lateProblem ? { devices: scan.devices, problems: [lateProblem] } : scan;
   }
+}
+
+function byPort<Found extends IdDevice>(devices: readonly Found[]): Map<string, Found> {
+  return new Map(devices.map((device) => [device.port, device]));
 }
 
 /** Turns a failure into a scan that says what it left unread. */

@@ -10,7 +10,7 @@ const STRINGS = ["manufacturer", "product", "serial"] as const;
 type Strings = Partial<Record<(typeof STRINGS)[number], string>>;
 
 /** The folder lists devices (`1-3.2`, or `usb1` for a root hub) and their interfaces (`1-3.2:1.0`). */
-export function scanUsb(sysfs: Sysfs): Promise<Scan<UsbDevice>> {
+export function scanUsb(sysfs: Sysfs, unchanged: ReadonlyMap<string, UsbDevice> = new Map()): Promise<Scan<UsbDevice>> {
   const ports: string[] = [];
   const interfacesByPort = new Map<string, string[]>();
   for (const name of sysfs.list(USB_DEVICES) ?? []) {
@@ -21,7 +21,7 @@ export function scanUsb(sysfs: Sysfs): Promise<Scan<UsbDevice>> {
   }
   return readEachDevice(sysfs, USB_DEVICES, ports, {
     source: { bus: "usb" },
-    read: (port) => readDevice(sysfs, port, interfacesByPort.get(port) ?? []),
+    read: (port) => unchanged.get(port) ?? readDevice(sysfs, port, interfacesByPort.get(port) ?? []),
     salvage: (port) => idsAlone(sysfs, port),
   });
 }

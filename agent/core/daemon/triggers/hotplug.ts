@@ -10,6 +10,8 @@ export interface HotplugParts {
   /** Says whether the device is being labelled from this event alone. */
   readonly onUsbAdd: (device: UsbDevice) => boolean;
   readonly wake: () => void;
+  /** For a quicker scan, in which only the devices on these sysfs paths are read anew. */
+  readonly wakeFor: (paths: readonly string[]) => void;
   readonly status: Status;
   readonly signal: AbortSignal;
 }
@@ -26,8 +28,10 @@ export class Hotplug {
   #listening = false;
   #settleTimer: NodeJS.Timeout | undefined;
   #burstTimer: NodeJS.Timeout | undefined;
+  #burstEndsAt = 0;
+  /** The sysfs paths of the events that no scan has been told of yet. */
+  readonly #paths: string[] = [];
   #eventWhileSettling = false;
-  #eventInBurst = false;
   #eventSinceScan = false;
   #unannounced = 0;
   #lastDevices: string | undefined;
@@ -55,23 +59,25 @@ export class Hotplug {
   /** A message is `action@path`, then `KEY=value` lines, each ended by a zero byte. */
   readonly handle = (messages: readonly string[], overflowed: boolean): void => {
     const { subsystems, modules } = this.parts.request();
-    if (overflowed) this.parts.status.log.warn("kernel events were lost, so everything is scanned again");
     let relevant = overflowed;
-    let scanNow = overflowed;
+    let scanNow = false;
     for (const message of messages) {
       const subsystem = /\0SUBSYSTEM=([^\0]*)/.exec(message)?.[1] ?? "";
       const onBus = subsystem === "usb" || subsystem === "pci";
       if (!onBus && !subsystems.has(subsystem) && !(modules && subsystem === "module")) continue;
       relevant = true;
+      this.#paths.push(message.slice(message.indexOf("@") + 1, message.indexOf("\0")));
       if (onBus) this.#eventSinceScan = true;
       // From a USB device's `add` to its `bind` the kernel holds its lock, so a scan would only wait for that.
       if (subsystem === "usb" && message.startsWith("add@")) {
         const device = announcedDevice(message);
-        if (device && this.parts.onUsbAdd(device)) this.#foldBurst();
+        if (device && this.parts.onUsbAdd(device)) this.#beginBurst();
       } else scanNow = true;
     }
-    if (scanNow && this.#burstTimer) this.#eventInBurst = true;
-    else if (scanNow) this.parts.wake();
+    if (overflowed) {
+      this.parts.status.log.warn("kernel events were lost, so everything is scanned again");
+      this.parts.wake();
+    } else if (scanNow) this.#scanAfterBurst();
     if (relevant) this.#scanWhenSettled();
   };
 
@@ -95,15 +101,23 @@ export class Hotplug {
     else this.#fallBackToPolling("devices change with no kernel event, as happens in a user namespace or a sandbox");
   }
 
-  #foldBurst(): void {
-    this.#burstTimer ??= setTimeout(() => {
-      this.#burstTimer = undefined;
-      if (this.#eventInBurst) this.parts.wake();
-      this.#eventInBurst = false;
-    }, BURST_MS);
+  #beginBurst(): void {
+    const now = performance.now();
+    if (now >= this.#burstEndsAt) this.#burstEndsAt = now + BURST_MS;
   }
 
-  /** Further events do not postpone this scan, or a flapping device would prevent it. They add one more. */
+  #scanAfterBurst(): void {
+    if (this.#burstTimer) return;
+    const scan = (): void => {
+      this.#burstTimer = undefined;
+      this.parts.wakeFor(this.#paths.splice(0));
+    };
+    const waitMs = this.#burstEndsAt - performance.now();
+    if (waitMs > 0) this.#burstTimer = setTimeout(scan, waitMs);
+    else scan();
+  }
+
+  /** This scan reads everything. Further events add one more, and do not postpone it, or a flapping device would prevent it. */
   #scanWhenSettled(): void {
     this.#eventWhileSettling = this.#settleTimer !== undefined;
     this.#settleTimer ??= setTimeout(() => {

@@ -63,6 +63,7 @@ describe("kernel events", () => {
     const lines: string[] = [];
     const status = new Status(createLogger("warn", (line) => lines.push(JSON.parse(line).msg)));
     const onUsbAdd = vi.fn();
+    // It is called with paths for a scan of those alone, and with none for a whole scan.
     const wake = vi.fn();
     const request = () => ({ subsystems: new Map([["drm", () => []]]), modules: false });
     return {
@@ -70,7 +71,7 @@ describe("kernel events", () => {
       status,
       onUsbAdd,
       wake,
-      hotplug: new Hotplug({ onUsbAdd, status, wake, request, signal: stop.signal }),
+      hotplug: new Hotplug({ onUsbAdd, status, wake, wakeFor: wake, request, signal: stop.signal }),
     };
   }
 
@@ -102,6 +103,25 @@ describe("kernel events", () => {
     expect(wake).toHaveBeenCalledOnce();
     hotplug.handle([event("remove", "pci0/usb1/1-2", "usb")], false);
     expect(wake).toHaveBeenCalledTimes(2);
+  });
+
+  test("ask for a scan of the paths that they name, and for a whole one when things have settled", async () => {
+    const { hotplug, wake } = setUp();
+    hotplug.handle([event("add", "pci0/usb1/1-2", "usb"), event("add", "virtual/net/veth0", "net")], false);
+    hotplug.handle([event("change", "pci0/drm/card0", "drm")], false);
+    hotplug.handle([event("unbind", "pci0/usb1/1-3/1-3:1.0", "usb")], false);
+    await vi.advanceTimersByTimeAsync(2000);
+    expect(wake.mock.calls).toEqual([
+      [["/devices/pci0/usb1/1-2", "/devices/pci0/drm/card0"]],
+      [["/devices/pci0/usb1/1-3/1-3:1.0"]],
+      [],
+    ]);
+  });
+
+  test("that were lost lead to a whole scan at once", () => {
+    const { hotplug, wake, lines } = setUp();
+    hotplug.handle([event("bind", "pci0/usb1/1-2", "usb")], true);
+    expect([wake.mock.calls, lines]).toEqual([[[]], [expect.stringMatching(/^kernel events were lost/)]]);
   });
 
   test("of a USB device that no driver binds still lead to a scan", async () => {
