@@ -29,14 +29,21 @@ const readText = (path: string) => readFileSync(path, "utf8");
 await new Scanner(machine, (root) => new Recording(root)).scan(config.scan);
 
 const scanner = new Scanner(machine);
-const samples = { scan: [] as number[], read: [] as number[] };
-for (let round = 0; round < 30; round++) {
+async function timeScan(changed?: ReadonlySet<string>) {
   const began = performance.now();
-  const { devices, labels } = labelDevices(await scanner.scan(config.scan), config.labelling);
-  const scanned = performance.now();
-  for (const read of reads) read();
-  samples.read.push(performance.now() - scanned);
-  samples.scan.push(scanned - began);
+  const { devices, labels } = labelDevices(await scanner.scan(config.scan, changed), config.labelling);
   if (devices.size !== Number(count) || !labels.has("hwlabel/zigbee")) throw new Error("the scan missed devices");
+  return performance.now() - began;
 }
-console.log(JSON.stringify({ scanMs: median(samples.scan), readMs: median(samples.read) }));
+
+const samples = { scan: [] as number[], event: [] as number[], read: [] as number[] };
+for (let round = 0; round < 30; round++) {
+  samples.scan.push(await timeScan());
+  const began = performance.now();
+  for (const read of reads) read();
+  samples.read.push(performance.now() - began);
+  samples.event.push(await timeScan(new Set(["1-1.1"])));
+}
+console.log(
+  JSON.stringify({ scanMs: median(samples.scan), eventMs: median(samples.event), readMs: median(samples.read) }),
+);

@@ -44,6 +44,7 @@ async function measureScan(dir: string): Promise<Figure[]> {
     ratioFigure("full scan, 100 devices", "ms", small.scanMs, small.readMs, 3),
     ratioFigure("full scan, 1,000 devices", "ms", large.scanMs, large.readMs, 3),
     ratioFigure("1,000 devices against 100", "ms", large.scanMs, small.scanMs, 12),
+    ratioFigure("scan at one stick's event, 1,000 devices; a full scan", "ms", large.eventMs, large.scanMs),
   ];
 }
 
